@@ -1,0 +1,144 @@
+"""The one interface between the statistics and the three back ends.
+
+Arrays typed `Array` live where the back end computes. Those typed `Host` are NumPy arrays with an
+entry per member, used for planning. All are float64 or int64; only `Rows` holds other types.
+
+A *table* is a piecewise polynomial, shape `(degree + 1, width)`. At position `p`, counted in nodes,
+let `first + t = p + 1 - width / 2` with `first` whole and `0 <= t < 1`. The table then gives node
+`first + k` the share `sum(table[j, k] * t**j for j in range(degree + 1))`, for `k < width`.
+"""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, Protocol
+
+from .rows import Array, Host, Rows
+
+
+class Tally(NamedTuple):
+    """What a pass over the rows met, per member.
+
+    A row of weight zero is absent, whatever it holds. Any other row with a NaN or infinite
+    coordinate is `bad`, and otherwise absent. `weight` sums the rest, and is not finite if any
+    row's weight is negative, NaN or infinite; the pass's other results are then meaningless.
+    """
+
+    weight: Host
+    bad: Host
+
+
+class Summary(NamedTuple):
+    """A `Tally` with moments. A member with no rows has `low = inf`, `high = -inf` and zeros."""
+
+    weight: Host
+    bad: Host
+    squared_weight: Host  # Σ w²
+    low: Host  # (members, d), like the rest
+    high: Host
+    mean: Host
+    scatter: Host  # Σ w (x − mean)²
+
+
+class Lattice(NamedTuple):
+    """Node `k` of an axis sits at `origin + k * step`, rounded as by `linspace`."""
+
+    origin: Host  # (members, d)
+    step: Host
+
+
+class Sums(NamedTuple):
+    """Exact sums to take: number `i` is at `points[i]`, over rows `first[i]` to `last[i]`."""
+
+    points: Array  # (m, d)
+    member: Array  # (m,), the row of `width` to use
+    first: Array
+    last: Array
+    skip: Array | None = None  # a row to leave out of each sum
+    slack: Array | None = None  # Gaussian only: taken off every |t|, down to 0, for upper bounds
+
+
+class Costs(NamedTuple):
+    """Rough nanoseconds, by which the planner trades one kind of work for another."""
+
+    row: float  # reading and placing one coordinate
+    add: float  # adding to one node
+    run: float  # starting on a run of adjacent nodes
+    cell: float  # clearing and filtering one cell along one axis
+    share: float  # evaluating a table at one node, when it is not aligned with the lattice
+    pair: float  # one term of an exact sum
+
+
+class Backend(Protocol):
+    name: str
+    xp: Any  # numpy or cupy
+    costs: Costs
+
+    def asarray(self, array: Any) -> Array:
+        """The array where this back end computes, with no copy if it is there already."""
+
+    def to_host(self, array: Array) -> Host: ...
+
+    def scope(self, like: Any) -> AbstractContextManager[Any]:
+        """The context for all work on the array `like`: its device, and clear memory errors."""
+
+    def summarize(self, rows: Rows, window: tuple[Host, Host] | None = None) -> Summary:
+        """Range and moments; of the finite rows with `low <= x <= high` on all axes, if given."""
+
+    def spread(
+        self,
+        rows: Rows,
+        lattice: Lattice,
+        shape: tuple[int, ...],
+        tables: Sequence[Host],
+        noise: float,
+        unit: Host | None = None,
+    ) -> tuple[Array, Tally]:
+        """Add each row's weight, times its shares by each axis's table, to `(members, *shape)`.
+
+        Without `unit`, the tables are all the same, and a row that would touch a node outside
+        `shape` adds nothing. It still counts in the tally.
+
+        With `unit`, shape `(members, d)`, a piece of a table is that long instead of one step.
+        Each node inside `shape` with `node - r < x <= node + r`, where `r = unit * width / 2`,
+        gets the share that the table gives to node 0 at position `(x - node) / unit`.
+
+        `noise` allows narrow arithmetic: errors in the shares, and the shift of a row in steps,
+        may come to that much. At 0, only float64 rounding is allowed.
+        """
+
+    def filter(
+        self, values: Array, axis: int, tables: Host, positions: Host, gain: Host | None = None
+    ) -> Array:
+        """Sum nodes by their shares at each of the ascending `positions` along one axis.
+
+        `values` is contiguous with members first, and zero beyond its ends. `tables` is
+        `(members, degree + 1, width)` and `positions` is `(members, size)`; either may have one
+        entry that all members share. Positions may lie any distance outside. With `gain`,
+        `(members,)`, the result is multiplied by it and negative values become zero.
+        """
+
+    def box(self, values: Array, axis: int, radius: Host, edge: Host) -> Array:
+        """One box pass, at a cost that does not depend on `radius`.
+
+        Per member, `2 * radius + 1` taps of 1 lie between two taps of `edge`, all divided by
+        their sum. Values are zero beyond the ends.
+        """
+
+    def gather(self, values: Array, lattice: Lattice, table: Host, points: Rows) -> Array:
+        """The transpose of `spread` without `unit`: a value per row, member after member.
+
+        It is 0 where a node would lie outside, and NaN for a row with a NaN.
+        """
+
+    def direct(
+        self, rows: Rows, sums: Sums, width: Host, profile: Host | None = None, pull: bool = False
+    ) -> tuple[Array, Array | None]:
+        """`log Σ w Π k(t)` with `t = (x - u) / width`, for each of the sums; -inf for no terms.
+
+        Without `profile`, `k(t) = exp(-t² / 2)`, and the sum never underflows. Otherwise `k` is
+        the polynomial in `|t|` with these coefficients, lowest first, for
+        `u - width < x <= u + width`; it is zero elsewhere and never negative. `rows.first` and
+        `rows.last` are not used, and any `d` is allowed.
+
+        With `pull` (Gaussian only), also the mean of `t` weighted by the terms, `(m, d)`.
+        """

@@ -1,0 +1,81 @@
+"""Samples as the primitives take them, and how to cut them into pieces."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Array = Any  # a NumPy or a CuPy array
+Host = Any  # always a NumPy array
+
+
+class Chunk(NamedTuple):
+    """A few rows in float64, for array operations."""
+
+    columns: list[Array]
+    weights: Array | None
+    member: Array  # per row, or a single int when they all share it
+
+
+class Rows(NamedTuple):
+    """The caller's data, in place. Member `m` owns rows `first[m]` to `last[m]`.
+
+    Columns and weights are 1-D, of any real type, stride and byte order, and never written to.
+    They are all on the host or all on one device. Members may be empty, and may overlap.
+    """
+
+    columns: tuple[Array, ...]
+    weights: Array | None
+    first: Host
+    last: Host
+
+    @classmethod
+    def of_counts(cls, columns: Any, counts: Any, weights: Array | None = None) -> "Rows":
+        """Members that follow each other, with these numbers of rows."""
+        counts = np.asarray(counts, np.int64)
+        last = counts.cumsum()
+        return cls(tuple(columns), weights, last - counts, last)
+
+    @property
+    def counts(self) -> Host:
+        return self.last - self.first
+
+    def take(self, members: Any) -> "Rows":
+        return Rows(self.columns, self.weights, self.first[members], self.last[members])
+
+    def split(self, size: int) -> Iterator[tuple[slice, "Rows"]]:
+        """Pieces of `size` rows, each with the slice of members that it covers."""
+        last = self.counts.cumsum()
+        first = last - self.counts
+        for start in range(0, int(last[-1]) if len(last) else 0, size):
+            members = slice(
+                int(last.searchsorted(start, "right")), int(first.searchsorted(start + size))
+            )
+            head = np.maximum(start - first[members], 0)
+            tail = np.maximum(last[members] - start - size, 0)
+            ends = self.first[members] + head, self.last[members] - tail
+            yield members, Rows(self.columns, self.weights, *ends)
+
+    def packed(self) -> "Rows":
+        """The same members, with no other rows before or between them. A view where possible."""
+        counts = self.counts
+        if (self.first[1:] == self.last[:-1]).all():
+            index: Any = slice(int(self.first[0]), int(self.last[-1]))
+        else:
+            index = np.arange(counts.sum()) + np.repeat(self.last - counts.cumsum(), counts)
+        weights = None if self.weights is None else self.weights[index]
+        return Rows.of_counts([column[index] for column in self.columns], counts, weights)
+
+    def chunks(self, backend: Any, size: int) -> Iterator[Chunk]:
+        def load(array: Array) -> Array:
+            if isinstance(array, np.ndarray):
+                array = np.ascontiguousarray(array, np.float64)
+            return backend.asarray(array).astype(np.float64, copy=False)
+
+        for members, piece in self.split(size):
+            piece = piece.packed()
+            member = members.start
+            if len(piece.first) > 1:
+                member = backend.asarray(np.arange(member, members.stop).repeat(piece.counts))
+            weights = None if piece.weights is None else load(piece.weights)
+            yield Chunk([load(column) for column in piece.columns], weights, member)
