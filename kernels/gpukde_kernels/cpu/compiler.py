@@ -1,0 +1,29 @@
+"""How the loops are compiled. Full `fastmath` would delete the checks for NaN."""
+
+from typing import Any
+
+import numba
+
+Pointer = Any
+Count = tuple[
+    int, ...
+]  # a tuple's length is a constant in compiled code, and part of its cache key
+
+
+def _compiler(flags: set[str], **options: Any) -> Any:
+    # The loops allocate nothing, so they do without reference counts.
+    return numba.njit(fastmath=flags or False, error_model="numpy", _nrt=False, **options)
+
+
+_CALLED_FROM_LOOPS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+entry = _compiler({"contract"}, nogil=True, cache=True, no_cfunc_wrapper=True)
+step = _compiler({"contract"}, **_CALLED_FROM_LOOPS)
+inlined = _compiler({"contract"}, forceinline=True, **_CALLED_FROM_LOOPS)
+unfused = _compiler(set(), forceinline=True, **_CALLED_FROM_LOOPS)
+summing = _compiler({"contract", "reassoc", "nsz"}, **_CALLED_FROM_LOOPS)
+screened = _compiler({"contract", "reassoc", "nsz", "nnan"}, **_CALLED_FROM_LOOPS)
+
+
+def count(number: int) -> Count:
+    return (0,) * number

@@ -1,0 +1,201 @@
+"""Binning: each thread adds to tiles of its own, a vector per run of nodes."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..interface import Lattice, Tally
+from ..rows import Host, Rows
+from .compiler import Count, Pointer, entry, inlined, step
+from .shares import leading_shares, locate, pad, patch_run
+from .simd import at, horner, integers, load, load_rows, prefetch, store, times_plus
+from .source import BLOCK, aligned, data, describe, over_rows, read, screen, workspace
+from .stretched import add_stretched, row_nanoseconds
+from .threads import over_range
+
+OVERHANG = 16  # a vector may reach past the last node, where it adds zeros
+PRIVATE_CELLS = 1 << 24  # in the tiles of all threads but the first two
+GROUP = 8  # rows in one turn of the adding loop
+COPIES, COPIED_NODES = 8, 1 << 14  # tied rows take turns on copies of a short 1-D tile
+
+
+def spread(
+    rows: Rows,
+    lattice: Lattice,
+    shape: tuple[int, ...],
+    tables: Sequence[Host],
+    noise: float,
+    unit: Host | None = None,
+) -> tuple[Host, Tally]:
+    members, cells, d = len(rows.first), math.prod(shape), len(shape)
+    origin, spacing = np.ascontiguousarray(lattice.origin), np.ascontiguousarray(lattice.step)
+    width = tables[0].shape[1]
+    nanoseconds = 0.5 * d + 0.5 * width ** (d - 1)
+    if unit is not None:
+        nanoseconds = row_nanoseconds(spacing, shape, tables, unit)
+
+    def begin(some: slice, rows_before: int) -> tuple[int, Host, Host]:
+        # The first thread's tiles are the result, which the others join at the end.
+        own = some if rows_before else slice(0, members)
+        size = own.stop - own.start
+        return own.start, np.zeros(size * cells + OVERHANG), np.zeros((size, 2))
+
+    def work(result: tuple[int, Host, Host], some: slice, rows_before: int, piece: Rows) -> None:
+        skipped = some.start - result[0]
+        out = result[1][skipped * cells :], result[2][skipped:]
+        if unit is not None:
+            add_stretched(
+                piece, Lattice(origin[some], spacing[some]), shape, tables, unit[some], *out
+            )
+            return
+        copies = COPIES * (cells + OVERHANG) if d == 1 and cells <= COPIED_NODES else 0
+        space = workspace(2 * d + 2 + (d - 1) * width, copies)
+        where = origin[some], spacing[some], shape
+        _add(describe(piece), piece.first, piece.last, *where, *pad(tables[0]), space, *out)
+
+    repaid = 1 + int(rows.counts.sum() * nanoseconds / (2 * cells))  # a private tile has a cost
+    parts = over_rows(rows, nanoseconds, begin, work, min(repaid, 2 + PRIVATE_CELLS // cells))
+    _, values, tally = parts[0][1]
+    for some, (_, private, counted) in parts[1:]:
+        _join(values[some.start * cells : some.stop * cells], private)
+        tally[some] += counted
+    return values[:-OVERHANG].reshape(members, *shape), Tally(tally[:, 0], tally[:, 1])
+
+
+def _join(values: Host, private: Host) -> None:
+    over_range(
+        len(values), len(values), lambda a, b: np.add(values[a:b], private[a:b], values[a:b])
+    )
+
+
+@entry
+def _add(
+    source: Host,
+    first: Host,
+    last: Host,
+    origin: Host,
+    spacing: Host,
+    shape: Count,
+    table: Host,
+    terms: Count,
+    width: Count,
+    lanes: Count,
+    space: Host,
+    values: Host,
+    tally: Host,
+) -> None:
+    d, w, weighted = len(shape), len(width), source[len(shape), 2] > 0
+    block = aligned(space)
+    weights, fractions = at(block, d * BLOCK), at(block, (d + 1) * BLOCK)
+    cells = integers(at(block, (2 * d + 1) * BLOCK))
+    shares = at(block, (2 * d + 2) * BLOCK)
+    size_of_tile = 1
+    for nodes in shape:
+        size_of_tile *= nodes
+    copy_size = size_of_tile + OVERHANG
+    # Reading the next block while this one is added hides the memory's delay.
+    strides = source[0, 1] * GROUP
+    streams = 1 if abs(source[d - 1, 0] - source[0, 0]) < 64 else d
+
+    for member in range(len(first)):
+        tile, copied = at(data(values), member * size_of_tile), False
+        for start in range(first[member], last[member], BLOCK):
+            size = min(BLOCK, last[member] - start)
+            read(source, start, size, block)
+            outside = locate(
+                block, size, origin[member], spacing[member], shape, w, cells, fractions
+            )
+            weight, bad = float(size), 0
+            if weighted or outside or d == 1 or size < BLOCK:
+                weight, bad = _weigh(block, d, size, weighted, outside)
+            tally[member, 0] += weight
+            tally[member, 1] += bad
+            ragged = outside > 0 or size < BLOCK
+            if ragged:
+                size = _drop_outside(cells, fractions, weights, d, size, outside)
+
+            target = tile
+            if d == 1 and size == BLOCK and cells[0] == cells[1] and size_of_tile <= COPIED_NODES:
+                target = shares
+                for i in range(0 if copied else COPIES * copy_size):
+                    target[i] = 0.0
+                copied = True
+                for i in range(size):
+                    cells[i] += np.int32((i & (COPIES - 1)) * copy_size)
+
+            leading_shares(
+                fractions, size, d, data(table), len(terms), w, len(lanes),
+                weights, weighted or ragged, shares,
+            )  # fmt: skip
+            polynomial = load_rows(data(table), terms, lanes)
+            ahead = (start + BLOCK) * source[0, 1]
+            for group in range(0, size, GROUP):
+                for stream in range(streams):
+                    prefetch(source[stream, 0] + ahead)
+                    if d > 1:
+                        prefetch(source[stream, 0] + ahead + 64)
+                ahead += strides
+                for turn in range(GROUP):
+                    i = group + turn
+                    run = horner(polynomial, fractions[(d - 1) * BLOCK + i])
+                    _add_patch(at(target, cells[i]), run, weights, shares, i, shape, w, lanes)
+
+        for copy in range(COPIES if copied else 0):
+            for i in range(size_of_tile):
+                tile[i] += shares[copy * copy_size + i]
+
+
+@inlined
+def _add_patch(
+    patch: Pointer,
+    run: Pointer,
+    weights: Pointer,
+    shares: Pointer,
+    i: int,
+    shape: Count,
+    width: int,
+    lanes: Count,
+) -> None:
+    d = len(shape)
+    for a in range(width if d > 1 else 1):
+        for b in range(width if d > 2 else 1):
+            for c in range(width if d > 3 else 1):
+                offset, share = patch_run(shares, i, shape, width, a, b, c)
+                share = weights[i] if d == 1 else share
+                store(patch, offset, times_plus(run, share, load(patch, offset, lanes)))
+
+
+@inlined
+def _weigh(block: Pointer, d: int, size: int, weighted: bool, outside: int) -> tuple[float, int]:
+    if weighted or outside:
+        return screen(block, d, size, weighted)
+    for i in range(size):
+        block[d * BLOCK + i] = 1.0
+    return float(size), 0
+
+
+@step
+def _drop_outside(
+    cells: Pointer, fractions: Pointer, weights: Pointer, d: int, size: int, outside: int
+) -> int:
+    """Leave rows that add nothing or lie inside, in whole groups. Returns their number."""
+    if outside > size // 8:  # many would queue up on cell 0
+        kept = 0
+        for i in range(size):
+            cell = cells[i]
+            cells[kept], weights[kept] = cell, weights[i]
+            for axis in range(d):
+                fractions[axis * BLOCK + kept] = fractions[axis * BLOCK + i]
+            kept += cell >= 0
+        size = kept
+    else:
+        for i in range(size):
+            weights[i] = weights[i] if cells[i] >= 0 else 0.0
+            cells[i] = max(cells[i], 0)
+    whole = (size + GROUP - 1) & -GROUP
+    for i in range(size, whole):
+        cells[i], weights[i] = 0, 0.0
+        for axis in range(d):
+            fractions[axis * BLOCK + i] = 0.0
+    return whole

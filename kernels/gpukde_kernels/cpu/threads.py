@@ -1,0 +1,71 @@
+"""The thread pool. Numba's own threading layers are unsafe under either threads or fork."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+
+from ..progress import report
+
+Task = Iterable[object]  # does one piece of work each time it is advanced
+
+THREAD_NANOSECONDS = 150_000  # work that repays waking a thread, which takes about 50 µs
+PIECE_NANOSECONDS = 50_000_000  # between looks at Ctrl-C
+
+
+def _start_pool() -> None:
+    global _pool
+    _pool = ThreadPoolExecutor(os.cpu_count(), "gpukde")  # its threads start on first use
+
+
+_pool: ThreadPoolExecutor
+_start_pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_pool)
+
+
+def threads_for(nanoseconds: float) -> int:
+    if nanoseconds < 2 * THREAD_NANOSECONDS:
+        return 1
+    if setting := os.environ.get("GPUKDE_THREADS"):
+        if not setting.isdecimal() or int(setting) < 1:
+            raise ValueError(f"GPUKDE_THREADS must be a positive integer, not {setting!r}")
+        cores = int(setting)
+    else:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, int(nanoseconds / THREAD_NANOSECONDS))
+
+
+def run(tasks: Sequence[Task], pieces: float) -> None:
+    """Run tasks of about `pieces` pieces each side by side, the first on this thread."""
+    stopped = False
+
+    def finish(task: Task) -> None:
+        for _ in task:
+            if stopped:
+                return
+
+    others = [_pool.submit(finish, task) for task in tasks[1:]]
+    try:
+        for done, _ in enumerate(tasks[0], 1):
+            report(done, pieces)
+        for other in others:
+            other.result()
+    except BaseException:
+        stopped = True
+        wait(others)
+        raise
+
+
+def over_range(size: int, nanoseconds: float, work: Callable[[int, int], object]) -> None:
+    """Call `work(start, stop)` on pieces of `range(size)`, which takes about this long in all."""
+    threads = max(1, min(size, threads_for(nanoseconds)))
+    pieces = max(1, min(size // threads, int(nanoseconds / threads / PIECE_NANOSECONDS)))
+    if threads * pieces == 1:
+        work(0, size)
+        return
+
+    def task(thread: int) -> Iterator[object]:
+        for piece in range(thread, threads * pieces, threads):
+            yield work(size * piece // (threads * pieces), size * (piece + 1) // (threads * pieces))
+
+    run([task(thread) for thread in range(threads)], pieces)
