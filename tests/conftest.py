@@ -1,17 +1,70 @@
 import hashlib
 import os
+import platform
+import sys
 import tempfile
+from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+
+from gpukde import _backends
 
 # Numba's cache does not notice an edit to a helper in another file, so key it by all of them.
 SOURCES = sorted((Path(__file__).parents[1] / "kernels").glob("*/cpu/*.py"))
 DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in SOURCES)).hexdigest()[:16]
 os.environ.setdefault("NUMBA_CACHE_DIR", str(Path(tempfile.gettempdir(), f"gpukde-{DIGEST}")))
 
+# tests/cuda is not a package, because NVIDIA has one of that name.
+sys.path.append(str(Path(__file__).parent / "cuda"))
+
+
+@cache
+def has_gpu():
+    try:
+        _backends.load("cuda")
+    except RuntimeError:
+        return False
+    del _backends._loaded["cuda"]  # or `backend="auto"` would choose it in later tests
+    return True
+
+
+@pytest.fixture
+def simulated(monkeypatch):
+    """The simulated GPU, which `backend="cuda"` means during the test."""
+    for needed in ("cupy", "numba_cuda"):
+        if find_spec(needed) is None:
+            pytest.skip(f"the simulated GPU needs {needed}: install gpukde[dev]")
+    if platform.libc_ver()[0] != "glibc":
+        pytest.skip("the simulated GPU needs Linux with glibc")
+    from simulated_gpu import card, simulation
+    from simulated_gpu.variants import variants
+
+    monkeypatch.setitem(_backends._loaded, "cuda", simulation().backend)
+    card.reset_counts()
+    yield simulation()
+    assert set(card.launches) <= set(variants()), "add this launch to simulated_gpu.variants.py"
+
+
+@pytest.fixture
+def gpu(request):
+    """The CUDA back end: on a real GPU if there is one, and otherwise on the simulated one."""
+    if not has_gpu():
+        request.getfixturevalue("simulated")
+    return _backends.load("cuda")
+
 
 @pytest.fixture(params=["numpy", "cpu", "cuda"])
 def backend(request):
     """The name of each back end in turn."""
+    if request.param == "cuda":
+        request.getfixturevalue("gpu")
     return request.param
+
+
+@pytest.fixture
+def device(gpu):
+    """`put` copies a NumPy array to the GPU. `get` copies back, and accepts only device arrays."""
+    return SimpleNamespace(put=gpu.xp.asarray, get=lambda array: array.get())

@@ -1,0 +1,31 @@
+"""The back end for NVIDIA GPUs. numba-cuda compiles the kernels; CuPy owns memory and launches.
+
+Importing this package needs neither of them, so that `CudaBackend()` can say what is missing.
+"""
+
+from functools import partial
+
+from ..interface import Costs
+from .requirements import check_requirements
+
+
+class CudaBackend:
+    name = "cuda"
+    # Estimates from the instruction and memory rates of an H100, not measurements.
+    costs = Costs(row=0.002, add=0.001, run=0.002, cell=0.05, share=0.02, pair=0.005)
+
+    def __init__(self, large_tiles: bool = True) -> None:
+        """With `large_tiles=False`, binning keeps to the 48 KB that every block may have."""
+        check_requirements()
+        from . import direct, filter, gather, gpu, spread, summarize
+
+        self.xp = gpu.cupy
+        self.asarray = gpu.asarray
+        self.to_host = gpu.to_host
+        self.scope = gpu.scope
+        self.summarize = summarize.summarize
+        self.spread = partial(spread.spread, large_tiles=large_tiles)
+        self.filter = filter.filter
+        self.box = filter.box
+        self.gather = gather.gather
+        self.direct = direct.direct
