@@ -45,7 +45,7 @@ def simulated(monkeypatch):
     monkeypatch.setitem(_backends._loaded, "cuda", simulation().backend)
     card.reset_counts()
     yield simulation()
-    assert set(card.launches) <= set(variants()), "add this launch to simulated_gpu.variants.py"
+    assert set(card.launches) <= set(variants()), "add this launch to simulated_gpu/variants.py"
 
 
 @pytest.fixture

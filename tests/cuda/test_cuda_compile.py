@@ -15,13 +15,19 @@ from simulated_gpu import SOURCE
 from simulated_gpu.variants import variants
 
 from gpukde_kernels.cuda import cache, compiler
+from gpukde_kernels.cuda.gpu import RESERVED_BYTES
 from gpukde_kernels.cuda.launch import Kernel
 
 TURING, HOPPER = (7, 5), (9, 0)
 MODULES = [
     importlib.import_module(f"gpukde_kernels.cuda.{p.stem}") for p in SOURCE.glob("[a-z]*.py")
 ]
-KERNELS = {n: k for module in MODULES for n, k in vars(module).items() if isinstance(k, Kernel)}
+KERNELS = {
+    kernel.function.__name__: kernel.function
+    for module in MODULES
+    for kernel in vars(module).values()
+    if isinstance(kernel, Kernel)
+}
 PARAMETERS = {"int64": "u64", "float32": "f32"}  # and pointers are u64
 
 
@@ -47,13 +53,15 @@ def leaves(signature):
 
 
 def test_every_kernel_has_a_variant():
-    assert {name for name, _ in variants()} == set(KERNELS)
+    assert {name for name, *_ in variants()} == set(KERNELS)
 
 
-@pytest.mark.parametrize(("name", "signature"), variants(), ids=[name for name, _ in variants()])
-def test_variant_compiles_cleanly(name, signature):
-    kernel = KERNELS[name]
-    ptx = compiler.to_ptx(kernel.function, for_real(signature), kernel.most_threads, TURING)
+@pytest.mark.parametrize("arch", [TURING, HOPPER], ids=["sm_75", "sm_90"])
+@pytest.mark.parametrize(
+    ("name", "signature", "threads"), variants(), ids=[name for name, *_ in variants()]
+)
+def test_variant_compiles_cleanly(name, signature, threads, arch):
+    ptx = compiler.to_ptx(KERNELS[name], for_real(signature), threads, arch)
 
     # The driver copies arguments by position and checks nothing.
     parameters = re.search(rf"\.entry {name}\((.*?)\)", ptx, re.DOTALL)[1]
@@ -70,12 +78,12 @@ def test_variant_compiles_cleanly(name, signature):
         assert "shared.add.u32" in atomics
         assert_shares_stay_float32(ptx)
 
-    for arch in (TURING, HOPPER):
-        cubin, report = compiler.assemble(ptx, arch)
-        assert name.encode() + b"\0" in cubin
-        assert "0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in report
-        assert not re.search(r"[1-9]\d* bytes (stack frame|spill)", report)
-        assert int(re.search(r"[Uu]sed (\d+) registers", report)[1]) * kernel.most_threads <= 65536
+    cubin, report = compiler.assemble(ptx, arch)
+    assert name.encode() + b"\0" in cubin
+    assert "0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in report
+    assert not re.search(r"[1-9]\d* bytes (stack frame|spill)", report)
+    assert int(re.search(r"[Uu]sed (\d+) registers", report)[1]) * threads <= 65536
+    assert all(int(size) <= RESERVED_BYTES for size in re.findall(r"(\d+) bytes smem", report))
 
 
 def assert_shares_stay_float32(ptx):
@@ -85,14 +93,24 @@ def assert_shares_stay_float32(ptx):
     coefficients = re.findall(r"ld\.param\.f32\s+(%\w+)", ptx)
     widened = re.findall(r"cvt\.f64\.f32\s+%\w+, (%\w+)", ptx)
     assert coefficients
-    assert not set(coefficients) & set(widened)
+    assert not set(coefficients) & set(widened), "a share was widened"
+
+
+def test_a_planted_float64_is_caught():
+    source = (SOURCE / "tiles.py").read_text().replace("total * t +", "total * (1.0 * t) +")
+    faulty = {"__name__": "faulty_tiles", "__package__": "gpukde_kernels.cuda"}
+    exec(compile(source, SOURCE / "tiles.py", "exec"), faulty)
+    _, signature, threads = [variant for variant in variants() if variant[0] == "add_tiles"][1]
+    ptx = compiler.to_ptx(faulty["add_tiles"], for_real(signature), threads, HOPPER)
+    with pytest.raises(AssertionError, match="widened"):
+        assert_shares_stay_float32(ptx)
 
 
 @pytest.fixture
 def cached(monkeypatch, tmp_path):
     monkeypatch.setenv("GPUKDE_CACHE_DIR", str(tmp_path / "cache"))
-    signature = for_real(dict(variants())["box_lines"])
-    return lambda arch: cache.cubin_path(KERNELS["box_lines"].function, signature, 256, arch)
+    signature = for_real(next(s for name, s, _ in variants() if name == "box_lines"))
+    return lambda arch: cache.cubin_path(KERNELS["box_lines"], signature, 256, arch)
 
 
 def test_machine_code_is_cached_per_architecture(cached, monkeypatch, tmp_path):

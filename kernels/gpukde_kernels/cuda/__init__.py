@@ -3,6 +3,7 @@
 Importing this package needs neither of them, so that `CudaBackend()` can say what is missing.
 """
 
+import os
 from functools import partial
 
 from ..interface import Costs
@@ -17,6 +18,7 @@ class CudaBackend:
     def __init__(self, large_tiles: bool = True) -> None:
         """With `large_tiles=False`, binning keeps to the 48 KB that every block may have."""
         check_requirements()
+        large_tiles &= os.environ.get("GPUKDE_LARGE_TILES") != "0"
         from . import direct, filter, gather, gpu, spread, summarize
 
         self.xp = gpu.cupy

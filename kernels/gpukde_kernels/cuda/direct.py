@@ -49,9 +49,9 @@ class Group(NamedTuple):
     """Sums of about equal length, with what has been added up so far."""
 
     sums: Sums  # an absent `skip` or `slack` is some other array of its type
-    count: int
+    size: int
     parts: int
-    state: Pointer  # (2, parts, count): largest log term, and sum over it; then d more for pulls
+    state: Pointer  # (2, parts, size): largest log term, and sum over it; then d more for pulls
 
 
 class Extent(NamedTuple):
@@ -125,14 +125,14 @@ def _add_up(rows: Rows, terms: Terms, groups: list[tuple[Group, Extent]]) -> Non
         pack_rows.over(size, *columns, Column.of(piece.weights), piece.first[0], packed)
         for number, (group, extent) in enumerate(groups):
             longest = min(extent.longest, size)
-            work_per_row = group.count * (d + 16)  # an exponential costs about as much as 16 axes
+            work_per_row = group.size * (d + 16)  # an exponential costs about as much as 16 axes
             span = group.parts * TILE * max(1, work_budget() // (work_per_row * group.parts * TILE))
             for offset in range(0, longest, span):
                 if queued >= work_budget() // 2:
                     within = (number + offset / longest) / len(groups)
                     pause(start - first + size * within, last - first)
                     queued = 0
-                add_terms.over(group.count * group.parts, packed, terms, group, offset, span)
+                add_terms.over(group.size * group.parts, packed, terms, group, offset, span)
                 queued += work_per_row * min(span, longest - offset)
         start += size
 
@@ -152,10 +152,10 @@ def pack_rows(columns: Pointer, weights: Column, first: int, packed: Packed) -> 
 @Kernel
 def add_terms(packed: Packed, terms: Terms, group: Group, offset: int, span: int) -> None:
     """Add `span` rows to each sum, from the `offset`-th that it has in this piece."""
-    sums, state, plane = group.sums, group.state, group.count * group.parts
+    sums, state, plane = group.sums, group.state, group.size * group.parts
     rows, logs = registers(np.int64), registers(np.float64)
     for item in items(plane):
-        part, i = divmod(item, group.count)
+        part, i = divmod(item, group.size)
         first = max(sums.first[i] - packed.start, 0) + offset
         last = min(sums.last[i] - packed.start, packed.size, first + span)
         skip = sums.skip[i] - packed.start if terms.skips else -1  # type: ignore[index]

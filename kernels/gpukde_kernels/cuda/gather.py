@@ -52,7 +52,7 @@ def gather_points(
 ) -> None:
     d = len(axes)
     t = registers(np.float64)
-    for walker in items(tasks.count * tasks.lanes):
+    for walker in items(tasks.size * tasks.lanes):
         member, first, last = walk(tasks, walker)
         for row in range(first, last, tasks.lanes):
             cell, inside, otherwise = member, True, 0.0

@@ -10,7 +10,8 @@ import numpy as np
 
 from ..rows import Array, Host
 
-PLAIN_SHARED_BYTES = 48 * 1024  # what a block may have without opting in
+RESERVED_BYTES = 1024  # of shared memory, which the linker books for itself on some cards
+PLAIN_SHARED_BYTES = 48 * 1024 - RESERVED_BYTES  # what a block may have without opting in
 UPLOAD_BYTES = 1 << 26  # CuPy stages each upload in a pinned copy of the same size
 OUT_OF_MEMORY = ("cudaErrorMemoryAllocation", "CUDA_ERROR_OUT_OF_MEMORY")
 
@@ -37,7 +38,7 @@ def _limits_of(number: int) -> Limits:
         processors,
         processors * attributes["MaxThreadsPerMultiProcessor"],
         attributes["MaxThreadsPerBlock"],
-        max(attributes["MaxSharedMemoryPerBlockOptin"], PLAIN_SHARED_BYTES),
+        max(attributes["MaxSharedMemoryPerBlockOptin"] - RESERVED_BYTES, PLAIN_SHARED_BYTES),
     )
 
 

@@ -19,10 +19,8 @@ Pointer = Any  # a contiguous device array, which a kernel sees as flat and of u
 class Kernel:
     """A Python function run by every thread of a grid. Use it as a decorator."""
 
-    most_threads = 256
-
-    def __init__(self, function: Callable[..., None]) -> None:
-        self.function = function
+    def __init__(self, function: Callable[..., None], most_threads: int = 256) -> None:
+        self.function, self.most_threads = function, most_threads
         self._variants: dict[tuple[int, Signature], Any] = {}
         self._lock = threading.Lock()
 

@@ -52,7 +52,7 @@ def spread(
             piece = tiles.bin_long_members(piece, source, target, tables[0], large_tiles)
         table, lanes = share_out(piece, add_nodes.threads, patch)
         if len(table):
-            tasks = Tasks(*upload(table), len(table), lanes)
+            tasks = Tasks(upload(table)[0], len(table), lanes)
             work = len(table) * lanes * patch
             add_nodes.over(work, *source, *target, tasks, patch, () if unit is None else (1,))
     return values, counters.to_host()
@@ -71,7 +71,7 @@ def add_nodes(
 ) -> None:
     d = len(axes)
     offsets = registers(np.int64)
-    for item in items(tasks.count * tasks.lanes * patch):
+    for item in items(tasks.size * tasks.lanes * patch):
         walker, rest = divmod(item, patch)
         keeps_tally = rest == 0
         for j in range(d):

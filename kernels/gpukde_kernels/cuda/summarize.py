@@ -76,7 +76,7 @@ def summarize_tasks(source: Source, tasks: Tasks, out: Pointer) -> None:
     walker = group * threads() + thread()
     task, lane = divmod(walker, tasks.lanes)
     total = Summary(0.0, 0.0, 0.0, math.inf, -math.inf, 0.0, 0.0)
-    if task < tasks.count:
+    if task < tasks.size:
         member, first, last = walk(tasks, walker)
         for row in range(first, last, BATCH * tasks.lanes):
             total = _merge(total, _summarize_batch(source, member, axis, row, tasks.lanes, last))
@@ -88,7 +88,7 @@ def summarize_tasks(source: Source, tasks: Tasks, out: Pointer) -> None:
         if lane < half:
             total = _merge(total, _fetch(board, thread() + half))
         half //= 2
-    if lane == 0 and task < tasks.count:
+    if lane == 0 and task < tasks.size:
         _store(out, task * source.d + axis, total)
 
 

@@ -17,8 +17,8 @@ SHORTEST_WALK = 16  # rows that repay a walker's setting up
 
 
 class Tasks(NamedTuple):
-    table: Pointer  # (count, 3): member, first row, last row
-    count: int
+    table: Pointer  # (size, 3): member, first row, last row
+    size: int
     lanes: int
 
 

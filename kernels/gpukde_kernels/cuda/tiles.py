@@ -84,14 +84,15 @@ def bin_long_members(rows: Rows, source: Any, target: Any, table: Host, large: b
     tasks = cut(chosen, length)
     words = (limits().shared_bytes if large else PLAIN_SHARED_BYTES) // 4
     spans = _fit([axis.nodes for axis in source[0]], words)
-    # Copies stay under half the memory, which leaves room for a second block on the processor.
+    # Copies stay under half the memory, because the cache that loads pass through gets the rest.
     room = min(words * 7 // 16, length // 4) // math.prod(spans)
     copies = 1 << max(1, min(BANKS, room)).bit_length() - 1
     padded = np.pad(table, ((0, table.shape[1] - len(table)), (0, 0))).astype(float32)
     coefficients = tuple(map(tuple, padded[::-1].T))
     size = max(SURVEY_BYTES, 4 * copies * math.prod(spans))
     arguments = *source, *target, *upload(tasks), coefficients, spans, copies
-    add_tiles.launch(len(tasks), size, *arguments)
+    narrow = len(spans) == 1 and table.shape[1] <= SMALL_PATCH
+    (NARROW_KERNEL if narrow else WIDE_KERNEL).launch(len(tasks), size, *arguments)
     return rows._replace(last=np.where(long, rows.first, rows.last))
 
 
@@ -103,11 +104,6 @@ def _fit(shape: list[int], words: int) -> tuple[int, ...]:
     return height, min(shape[1], words // height)
 
 
-class TileKernel(Kernel):
-    most_threads = 512  # leaves each thread 128 registers
-
-
-@TileKernel
 def add_tiles(
     axes: tuple[Axis, ...],
     weights: Column,
@@ -136,6 +132,10 @@ def add_tiles(
             units += words[cell * copies + (copy + thread() & copies - 1)]
         if units:
             _add_to_grid(axes, tile, cell, float64(units))
+
+
+# As many threads as fit without spilling registers, to hide the latency of loads.
+NARROW_KERNEL, WIDE_KERNEL = Kernel(add_tiles, 768), Kernel(add_tiles, 512)
 
 
 @device
@@ -171,22 +171,22 @@ def _scatter(
         missed = int32(0)
         for k in range(batch):
             slot = k if unrolls else 0
-            cell, fits = int32(0), row + k * threads() < last
+            cell, fits = 0, row + k * threads() < last
             for j in range(d):
                 bits = reinterpret(int64, (x[j * batch + slot] - origin[j]) * scale[j] + shift[j])
-                node = int32((bits >> 32) - SPLITTER_WORD)
+                node = (bits >> 32) - SPLITTER_WORD
                 fits &= uint32(node) <= uint32(tile.spans[j] - width)
-                cell = int32(cell * tile.spans[j] + node)
+                cell = cell * tile.spans[j] + node
                 t[j] = _fraction(uint32(bits))
             amount = float32(ONE)
             if weights.size:
                 amount = float32(w[slot] * units_per_weight)
                 fits &= (w[slot] >= 0) & (amount <= HEAVIEST)
             if fits:
-                if cell != held or run == LONGEST_RUN:
+                if int32(cell) != held or run == LONGEST_RUN:
                     seed = uint32(seed * 1664525 + 1013904223)
                     _empty_patch(axes, table, tile, patch, held, _fraction(seed))
-                    held, run = cell, int32(0)
+                    held, run = int32(cell), int32(0)
                 _add_to_patch(axes, table, t, amount, patch)
                 run = int32(run + 1)
                 weight += w[slot]

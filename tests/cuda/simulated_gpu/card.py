@@ -28,7 +28,7 @@ class Current(threading.local):
 @dataclass
 class Card:
     current: Current = field(default_factory=Current)
-    launches: list = field(default_factory=list)  # of the back end's own kernels: (name, signature)
+    launches: list = field(default_factory=list)  # not CuPy's own: (name, signature, threads)
     waits: int = 0  # times that the host had to wait for the device
     global_adds: int = 0  # float64 atomic additions
     shared_adds: int = 0

@@ -53,7 +53,7 @@ class RawKernel:
             if not fine:
                 raise KernelFault(f"{self.function.__name__}: illegal {what}")
         words = b"".join(map(_as_words, args))
-        card.launches.append((self.function.__name__, self.signature))
+        card.launches.append((self.function.__name__, self.signature, self.most_threads))
         if card.dry:
             return
         with _busy:

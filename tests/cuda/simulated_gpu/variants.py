@@ -17,7 +17,7 @@ from . import card, simulation
 
 @cache
 def variants():
-    """`(kernel's name, signature)` pairs, in a fixed order."""
+    """`(name, signature, most threads)` of each, in a fixed order."""
     saved = dataclasses.replace(card)
     card.dry, card.launches = True, []
     try:

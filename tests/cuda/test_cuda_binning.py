@@ -1,0 +1,97 @@
+"""Shared-memory tiles: their fixed point, their placing, and the rows that miss them."""
+
+import numpy as np
+import pytest
+from comparisons import NOISE, SPLINES, check_spread, lattice_over, normal, rows_of
+from numpy.testing import assert_allclose
+
+from gpukde_kernels.rows import Rows
+
+N = 100_003
+
+
+@pytest.mark.parametrize("width", SPLINES)
+@pytest.mark.parametrize("shape", [(3000,), (200_000,), (40, 50), (600, 500), (9, 20_000)])
+def test_tiles_agree_with_numpy(gpu, shape, width):
+    x = normal(N, len(shape), "f4" if width % 2 else "f8") * 2
+    x[[3, 77, N - 1], -1] = np.nan, -np.inf, 1e30
+    weights = np.random.default_rng(0).lognormal(0, 3, N) if width > 2 else None
+    check_spread(gpu, x, shape, width, weights, [60_000, 5, 0, N - 60_005])
+
+
+@pytest.mark.parametrize(("shape", "width"), [((3000,), 1), ((3000,), 2), ((300, 300), 3)])
+def test_tied_rows_wrap_their_cells_many_times(gpu, shape, width):
+    check_spread(gpu, np.full((2_000_000, len(shape)), 0.123, "f4"), shape, width)
+
+
+def test_the_heaviest_rows_that_fit_do_not_overflow_a_run(gpu):
+    weights = np.ones(N * 4)
+    weights[2000:4000] = np.linspace(60, 140, 2000)  # about 64 times the mean, and beyond
+    check_spread(gpu, np.zeros((N * 4, 1)), (101,), 1, weights)
+
+
+def test_weights_below_one_unit_are_unbiased(gpu):
+    x, weights = normal(4 * N, 1), np.ones(4 * N)
+    light = np.random.default_rng(0).random(4 * N) < 0.5
+    x[light], weights[light] = np.random.default_rng(1).uniform(5.5, 5.9, (light.sum(), 1)), 1e-7
+    values, expected = check_spread(gpu, x, (1001,), 2, weights)
+    assert_allclose(values[0, 950:].sum(), expected[0, 950:].sum(), rtol=0.03)
+
+
+@pytest.mark.parametrize("scale", [1e-310, 1e-200, 1e200])
+def test_the_scale_of_the_weights_is_no_matter(gpu, scale):
+    check_spread(gpu, normal(N, 1), (500,), 2, np.full(N, scale))
+
+
+def test_weights_that_the_survey_misses(gpu):
+    weights = np.zeros(N)
+    weights[[11, 50_001]] = 1e-30, 3e-30
+    check_spread(gpu, normal(N, 2), (50, 50), 3, weights)
+
+
+@pytest.mark.parametrize("wrong", [-1e-300, np.nan, np.inf])
+def test_a_bad_weight_among_many(gpu, wrong):
+    weights = np.ones(N)
+    weights[777] = wrong
+    rows = rows_of(normal(N, 1), weights, move=gpu.asarray)
+    _, tally = gpu.spread(rows, lattice_over((99,)), (99,), [SPLINES[2]], NOISE)
+    assert not np.isfinite(tally.weight[0])
+
+
+def test_a_long_lattice_far_from_zero_keeps_positions(gpu):
+    check_spread(gpu, 1.7e9 + normal(N, 1) * 1e-3 + 5, (4_000_000,), 2, centre=1.7e9)
+
+
+def test_rows_beyond_two_to_the_31(gpu):
+    # A stride of 0 makes a column this long without memory.
+    column = gpu.xp.broadcast_to(gpu.asarray(np.full(1, 0.5, "f4")), (2**32 + N,))
+    rows = Rows((column,), None, np.array([2**31 - N, 2**32]), np.array([2**31 + N, 2**32 + 9]))
+    values, tally = gpu.spread(rows, lattice_over((99,), 2), (99,), [SPLINES[2]], NOISE)
+    for weight in (values.get().sum(axis=1), tally.weight, gpu.summarize(rows).weight):
+        assert_allclose(weight, [2 * N, 9], rtol=NOISE)
+
+
+@pytest.fixture
+def card(simulated):
+    from simulated_gpu import card
+
+    return card
+
+
+def test_the_tile_finds_the_busy_part(simulated, card):
+    """At 49 cells to a standard deviation, a centred tile of 227 KB holds 97% and 48 KB 53%."""
+    x, missed = normal(10 * N, 2) + np.array([1.5, -1]), []
+    for backend in (simulated.backend, simulated.plain_backend):
+        card.reset_counts()
+        check_spread(backend, x, (590, 590), 3)
+        missed.append(1 - card.shared_adds / (9 * len(x)))
+    assert missed[0] < 0.04
+    assert 0.4 < missed[1] < 0.5
+
+
+@pytest.mark.parametrize("order", ["tied", "sorted"])
+@pytest.mark.parametrize("noise", [NOISE, 0])
+def test_tied_and_sorted_rows_do_not_queue_on_an_address(simulated, card, order, noise):
+    x = np.sort(normal(10 * N, 1), axis=0) * (order == "sorted")
+    check_spread(simulated.backend, x, (200,), 2, noise=noise)
+    assert card.shared_adds + card.global_adds < 2 * len(x) / 15
