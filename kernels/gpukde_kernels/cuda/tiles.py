@@ -249,12 +249,14 @@ def _empty_patch(
 ) -> None:
     words, width = shared(uint32), len(table)
     wrapped = int32(0)
-    for node in range(_patch_size(axes, table)):
-        units = uint32(max(patch[node] + dither, float32(0)))
-        place = cell + node // width * tile.spans[-1] + node % width
-        before = atomic_add(words, int32(place * tile.copies + (thread() & tile.copies - 1)), units)
-        wrapped = int32(wrapped | (uint32(before + units) < units) << node)
-        patch[node] = 0
+    copy = thread() & tile.copies - 1
+    for line in range(width if len(axes) == 2 else 1):
+        for k in range(width):
+            node, place = line * width + k, cell + line * tile.spans[-1] + k
+            units = uint32(max(patch[node] + dither, float32(0)))
+            before = atomic_add(words, int32(place * tile.copies + copy), units)
+            wrapped = int32(wrapped | (uint32(before + units) < units) << node)
+            patch[node] = 0
     # Carries come last, so that no add waits for the answer to the one before.
     node = 0
     while wrapped:
@@ -283,7 +285,7 @@ def _detour(
 ) -> tuple[float, float]:
     """Add a row straight to the global grid, and return its tally."""
     d, width = len(axes), len(table)
-    t, patch = registers(float32), registers(float32)
+    t = registers(float32)
     index, finite, inside = tile.member, True, True
     for j in range(d):
         x = read(axes[j].column, row)
@@ -293,10 +295,9 @@ def _detour(
         inside &= node >= 0
     weight, bad = judge(read(weights, row), finite)
     if inside and weight > 0:
-        for node in range(_patch_size(axes, table)):
-            patch[node] = 0
-        _add_to_patch(axes, table, t, float32(1), patch)
-        for node in range(_patch_size(axes, table)):
-            place = index + node // width * axes[-1].nodes + node % width
-            atomic_add(tile.values, place, weight * max(patch[node], float32(0)))
+        for line in range(width if d == 2 else 1):
+            part = _share(table, line, t[0]) if d == 2 else float32(1)
+            for k in range(width):
+                share = max(part * _share(table, k, t[d - 1]), float32(0))
+                atomic_add(tile.values, index + line * axes[-1].nodes + k, weight * share)
     return weight, bad
