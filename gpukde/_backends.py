@@ -1,21 +1,26 @@
 """Loading the back ends, and choosing one for a job."""
 
 import importlib
+import math
 import os
-from typing import Any
+import time
+from collections.abc import Callable
+from typing import Any, cast
 
 from gpukde_kernels.interface import Backend
+from gpukde_kernels.numpy import NumpyBackend
 
 NAMES = ("numpy", "cpu", "cuda")
-LOAD_SECONDS = 1.0  # importing Numba and reading compiled loops from its cache
-WORTH_A_COPY_SECONDS = 0.05  # NumPy time above which host data is sent to a loaded GPU
+LOAD_SECONDS = 0.5  # importing Numba and reading compiled loops from its cache
+WORTH_A_COPY = 1 << 22  # values; with fewer, NumPy is done before a GPU has them
 
 _loaded: dict[str, Backend] = {}
-_numpy_seconds = 0.0
 
 
 def load(name: str) -> Backend:
     """The back end of this name. It raises, with the remedy, if it cannot run here."""
+    if name == "auto":
+        return _loaded.get("cpu") or cast(Backend, _undecided)
     if name not in _loaded:
         module = importlib.import_module(f"gpukde_kernels.{name}")
         _loaded[name] = getattr(module, f"{name.capitalize()}Backend")()
@@ -37,16 +42,55 @@ def resolve(name: str) -> str:
     return name
 
 
-def choose(name: str, device: bool, numpy_seconds: float) -> Backend:
-    """The back end for a job that would take NumPy about `numpy_seconds`."""
-    global _numpy_seconds
-    if name != "auto":
-        return load(name)
-    if device:
-        return load("cuda")
-    if "cpu" in _loaded:
-        return _loaded["cpu"]
-    if "cuda" in _loaded and numpy_seconds > WORTH_A_COPY_SECONDS:
-        return _loaded["cuda"]
-    _numpy_seconds += numpy_seconds
-    return load("cpu" if _numpy_seconds > LOAD_SECONDS else "numpy")
+def choose(name: str, device: bool, rows: int, d: int) -> str:
+    """Settle where a sample's work is done. "auto" stays, for NumPy now and the CPU loops later."""
+    name = resolve(name)
+    if name != "auto" or "cpu" in _loaded and not device:
+        return name
+    if device or ("cuda" in _loaded and rows * d > WORTH_A_COPY):
+        return "cuda"
+    _undecided.expect(rows * _undecided.costs.add * 4 ** min(d, 4))
+    return name
+
+
+class _Undecided:
+    """NumPy, until the work so far and the call at hand would have repaid loading the CPU loops."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._numpy = NumpyBackend()
+        self.costs = costs = self._numpy.costs
+
+        def spread(rows: Any, lattice: Any, shape: Any, tables: Any, *_: Any) -> float:
+            return rows.counts.sum() * costs.add * math.prod(table.shape[1] for table in tables)
+
+        def gather(values: Any, lattice: Any, table: Any, points: Any) -> float:
+            return points.counts.sum() * costs.add * table.shape[1] ** (values.ndim - 1)
+
+        def direct(rows: Any, sums: Any, *_: Any) -> float:
+            return (sums.last - sums.first).sum() * (costs.pair + len(rows.columns))
+
+        for forecast in (spread, gather, direct):
+            setattr(self, forecast.__name__, self._metered(forecast.__name__, forecast))
+        for name in ("summarize", "filter", "box"):
+            setattr(self, name, self._metered(name, lambda *_: 0.0))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(_loaded.get("cpu", self._numpy), name)
+
+    def expect(self, nanoseconds: float) -> None:
+        if self.seconds + nanoseconds / 1e9 > LOAD_SECONDS:
+            load("cpu")
+
+    def _metered(self, name: str, forecast: Callable[..., float]) -> Callable[..., Any]:
+        def primitive(*args: Any) -> Any:
+            self.expect(forecast(*args))
+            start = time.perf_counter()
+            result = self.__getattr__(name)(*args)
+            self.seconds += time.perf_counter() - start
+            return result
+
+        return primitive
+
+
+_undecided = _Undecided()

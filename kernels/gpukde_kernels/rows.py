@@ -16,6 +16,22 @@ class Chunk(NamedTuple):
     weights: Array | None
     member: Array  # per row, or a single int when they all share it
 
+    def keep(self, mask: Array) -> "Chunk":
+        if mask.all():
+            return self
+        index = mask.nonzero()[0]
+        weights = None if self.weights is None else self.weights[index]
+        member = self.member if isinstance(self.member, int) else self.member[index]
+        return Chunk([column[index] for column in self.columns], weights, member)
+
+    def within(self, low: Array, high: Array) -> Array:
+        """Which rows have `low <= x <= high` on every axis; the limits are `(members, d)`."""
+        inside = None
+        for axis, x in enumerate(self.columns):
+            between = (x >= low[self.member, axis]) & (x <= high[self.member, axis])
+            inside = between if inside is None else inside & between
+        return inside
+
 
 class Rows(NamedTuple):
     """The caller's data, in place. Member `m` owns rows `first[m]` to `last[m]`.

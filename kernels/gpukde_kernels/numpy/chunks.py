@@ -18,14 +18,6 @@ def chunks(rows: Rows, size: int = SIZE) -> Iterator[Chunk]:
         yield chunk
 
 
-def keep(chunk: Chunk, mask: Host) -> Chunk:
-    if mask.all():
-        return chunk
-    weights = None if chunk.weights is None else chunk.weights[mask]
-    member = chunk.member if isinstance(chunk.member, int) else chunk.member[mask]
-    return Chunk([column[mask] for column in chunk.columns], weights, member)
-
-
 def add_by_member(totals: Host, member: Host, amounts: Host) -> None:
     if isinstance(member, int):
         totals[member] += amounts.sum()
@@ -41,9 +33,9 @@ def present(chunk: Chunk, weight: Host, bad: Host) -> Chunk:
     if chunk.weights is None:
         if not mask.all():
             add_by_member(bad, chunk.member, ~mask)
-        return keep(chunk, mask)
+        return chunk.keep(mask)
     positive = (chunk.weights > 0) & (chunk.weights < np.inf)
     if not (positive & mask).all():
         add_by_member(bad, chunk.member, positive & ~mask)
         add_by_member(weight, chunk.member, np.where(positive | (chunk.weights == 0), 0, np.nan))
-    return keep(chunk, mask & positive)
+    return chunk.keep(mask & positive)

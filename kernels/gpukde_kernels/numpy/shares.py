@@ -6,7 +6,6 @@ import numpy as np
 
 from ..interface import Lattice
 from ..rows import Chunk, Host
-from .chunks import keep
 
 
 def horner(coefficients: Host, t: Host) -> Host:
@@ -32,7 +31,7 @@ def locate(
         position += 1 - width / 2
         inside &= (position >= 0) & (position < shape[axis] - width + 1)
         positions.append(position)
-    chunk = keep(chunk._replace(columns=positions), inside)
+    chunk = chunk._replace(columns=positions).keep(inside)
     index, shares = chunk.member, []
     for position, size in zip(chunk.columns, shape, strict=True):
         first = np.floor(position)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..interface import Lattice, Tally
 from ..rows import Chunk, Host, Rows
-from .chunks import SIZE, add_by_member, chunks, keep, present
+from .chunks import SIZE, add_by_member, chunks, present
 from .shares import horner, locate, patch
 
 
@@ -56,7 +56,7 @@ def _add_stretched(
         end = origin + step * (values.shape[axis + 1] - 1)
         reach = piece * tables[axis].shape[1] / 2
         near &= (column > origin - reach) & (column <= end + reach)
-    chunk = keep(chunk, near)
+    chunk = chunk.keep(near)
     index = np.broadcast_to(chunk.member, len(chunk.columns[0]))
     amount = np.ones(len(index)) if chunk.weights is None else chunk.weights
     for axis, column in enumerate(chunk.columns):

@@ -5,7 +5,7 @@ import numpy as np
 from ..interface import Summary
 from ..rows import Chunk, Host, Rows
 from ..summaries import absorb, empty_summary
-from .chunks import SIZE, chunks, keep, present
+from .chunks import SIZE, chunks, present
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -14,11 +14,7 @@ def summarize(rows: Rows, window: tuple[Host, Host] | None = None) -> Summary:
     for chunk in chunks(rows, 4 * SIZE):
         chunk = present(chunk, total.weight, total.bad)
         if window is not None:
-            inside = np.ones(len(chunk.columns[0]), bool)
-            for axis, column in enumerate(chunk.columns):
-                low, high = (side[chunk.member, axis] for side in window)
-                inside &= (column >= low) & (column <= high)
-            chunk = keep(chunk, inside)
+            chunk = chunk.keep(chunk.within(*window))
         if len(chunk.columns[0]):
             absorb(total, *_summarize_chunk(chunk))
     return total

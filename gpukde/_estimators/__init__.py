@@ -1,0 +1,1 @@
+"""Step 3: compute, through the primitives of a back end."""

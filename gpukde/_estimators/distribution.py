@@ -1,0 +1,123 @@
+"""An estimate as a probability distribution: its integral, quantiles, draws and level sets."""
+
+import numpy as np
+
+from gpukde_kernels.rows import Array, Host
+
+from .._plan.extent import Nodes, default_nodes
+from .._plan.lattices import portions
+from .estimate import Estimate
+from .grids.binned import density_on_grid
+from .points.cdf import WeightBelow
+from .points.density import PointDensity
+from .points.queries import Queries
+from .mixture import Mixture
+
+LEVEL_SIZES = {1: 4096, 2: 400, 3: 100}  # the least nodes per axis from which levels are counted
+LEVEL_DRAWS = 1 << 17  # where no grid holds the mass; the mass is then off by about 0.001
+
+
+def cdf(estimate: Estimate, queries: Queries) -> Array:
+    backend, xp = estimate.sample.backend, estimate.sample.xp
+    below, ends = estimate.once("cdf", lambda: _weight_below(estimate))
+    low, high = (float(side[0, 0]) for side in estimate.domain()[0])
+    (u,), member = queries.columns, queries.member(backend)
+    start, stop = ends[member, 0], ends[member, 1]
+    result = xp.clip(
+        (below(Queries((xp.clip(u, low, high),), queries.counts)) - start) / (stop - start), 0, 1
+    )
+    return xp.where(u <= low, 0.0, xp.where(u >= high, 1.0, result))
+
+
+def _weight_below(estimate: Estimate) -> tuple[WeightBelow, Array]:
+    """The running weight, and its values at the two ends of the support."""
+    (low, high), mixture = estimate.domain()[0], estimate.mixture
+    narrow = min(1.0, float(((high - low) / (3 * mixture.width)).min()))
+    share = 1.0 if estimate.support is None else 0.3 * narrow
+    below = WeightBelow(mixture._replace(tol=max(share * mixture.tol, 1e-12)))
+    ends = estimate.sample.backend.asarray(np.hstack([low, high]).ravel())
+    return below, below(Queries((ends,), np.full(len(low), 2))).reshape(-1, 2)
+
+
+def ppf(estimate: Estimate, levels: Queries) -> Array:
+    """By bisection, to well within what the distribution function resolves."""
+    backend, xp, mixture = estimate.sample.backend, estimate.sample.xp, estimate.mixture
+    (q,), member, summary = levels.columns, levels.member(backend), mixture.sample.summary
+    reach, box = mixture.width * mixture.kernel.reach(1e-16), estimate.domain()[0]
+    bracket = np.maximum(summary.low - reach, box[0]), np.minimum(summary.high + reach, box[1])
+    ends = bracket if mixture.kernel.compact else box
+    low, high, least, most = (backend.asarray(side[:, 0])[member] for side in (*bracket, *ends))
+    close = backend.asarray(0.01 * mixture.tol * np.minimum(mixture.width, bracket[1] - bracket[0]))
+    close = close[member, 0]
+    while True:
+        middle = low / 2 + high / 2
+        if not bool(((high - low > close) & (low < middle) & (middle < high)).any()):
+            break
+        under = cdf(estimate, Queries((middle,), levels.counts)) < q
+        low, high = xp.where(under, middle, low), xp.where(under, high, middle)
+    return xp.where(q == 0, least, xp.where(q == 1, most, xp.where(xp.isnan(q), np.nan, middle)))
+
+
+def draw(estimate: Estimate, count: int, rng: np.random.Generator) -> Host:
+    """`(count, d)`, from a single estimate."""
+    return estimate.original(_draw_locally(estimate, 0, count, rng)[None])[0]
+
+
+def _draw_locally(estimate: Estimate, member: int, count: int, rng: np.random.Generator) -> Host:
+    """In the mixture's coordinates. Draws from the images that leave the support are rejected."""
+    mixture, (low, high) = estimate.mixture.take(np.array([member])), estimate.domain()[0]
+    kept = float(mixture.whole_weight()[0] / mixture.sample.summary.weight[0])
+    found, missing = [np.empty((0, mixture.sample.d))], count
+    while missing > 0:
+        size = missing if kept > 0.999 else int(min(1.05 * missing / kept + 16, 1 << 24))
+        points = mixture.sample.draw(rng.random(size))[0]
+        points += mixture.width * mixture.kernel.draw(rng, points.shape)
+        found.append(points[((points >= low[0]) & (points <= high[0])).all(axis=1)])
+        missing -= len(found[-1])
+    return np.concatenate(found)[:count]
+
+
+def levels(estimate: Estimate, masses: Host) -> Host:
+    """`(members, masses)`: the heights above which the density has these masses."""
+    mixture, d = estimate.mixture, estimate.sample.d
+    result = np.full((mixture.sample.members, len(masses)), np.nan)
+    if d in LEVEL_SIZES:
+        bandwidth = mixture.width / mixture.kernel.scale
+        nodes = default_nodes(mixture.sample, bandwidth, None, *estimate.domain())
+        nodes = nodes._replace(sizes=tuple(max(size, LEVEL_SIZES[d]) for size in nodes.sizes))
+        fine = np.flatnonzero((nodes.step <= 1.01 * bandwidth).all(axis=1))
+        for members in portions(fine, int(np.prod(nodes.sizes)), mixture.sample.backend_name):
+            result[members] = _levels_from_grid(mixture.take(members), nodes.take(members), masses)
+    for member in np.flatnonzero(np.isnan(result).any(axis=1)):
+        points = _draw_locally(
+            estimate, int(member), LEVEL_DRAWS // (1 if d <= 3 else 4), np.random.default_rng(0)
+        )
+        backend, density = mixture.sample.backend, PointDensity(mixture.take(np.array([member])))
+        queries = Queries(tuple(backend.asarray(points).T), np.array([len(points)]))
+        result[member] = np.exp(
+            np.quantile(backend.to_host(density.density(queries, True)), 1 - masses)
+        )
+    return result
+
+
+def _levels_from_grid(mixture: Mixture, nodes: Nodes, masses: Host) -> Host:
+    """NaN for a member with too much of its mass outside the grid."""
+    backend, xp = mixture.sample.backend, mixture.sample.xp
+    values, mass, _ = density_on_grid(mixture, nodes)
+    areas = np.ones(1)
+    for size in nodes.sizes:
+        areas = np.multiply.outer(areas, np.r_[0.5, np.ones(size - 2), 0.5]).ravel()
+    values = values.reshape(len(values), -1)
+    order = xp.argsort(-values, axis=1)
+    values = xp.take_along_axis(values, order, 1)
+    shares = values * backend.asarray(areas)[order]
+    enclosed = xp.cumsum(shares, axis=1)
+    enclosed = (enclosed - shares / 2) * (backend.asarray(mass[:, None]) / enclosed[:, -1:])
+    member, found = xp.arange(len(values)), []
+    for wanted in masses.tolist():
+        below = xp.clip((enclosed < wanted).sum(axis=1), 1, values.shape[1] - 1)
+        before, after = enclosed[member, below - 1], enclosed[member, below]
+        part = xp.clip((wanted - before) / xp.maximum(after - before, 1e-300), 0, 1)
+        found.append(values[member, below - 1] * (1 - part) + values[member, below] * part)
+    enough = 1 - mass <= 0.05 * (1 - masses.max()) + 1e-4
+    return np.where(enough[:, None], backend.to_host(xp.stack(found, axis=1)), np.nan)

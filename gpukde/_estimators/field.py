@@ -1,0 +1,61 @@
+"""The density as a spline on a lattice, which can be read at any point."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gpukde_kernels.interface import Backend, Lattice
+from gpukde_kernels.rows import Array, Host, Rows
+
+from .._inputs.sample import Window
+from .._plan.lattices import Members, alike, nodes_for, plan_field, portions
+from .._plan.splines import Binning
+from .mixture import Mixture
+from .tiles import Tiles, bin_densely, filter_axes, lattice_from
+
+
+class Field(NamedTuple):
+    lattice: Lattice
+    binning: Binning
+    coefficients: Array  # (members, *shape)
+
+    def at(self, backend: Backend, points: Rows) -> Array:
+        return backend.gather(self.coefficients, self.lattice, self.binning.table, points)
+
+    def blank_outside(self, backend: Backend, low: Host, high: Host) -> None:
+        """Make the field NaN at every point outside each member's box."""
+        origin, step = self.lattice
+        for axis, size in enumerate(self.coefficients.shape[1:]):
+            nodes = origin[:, axis, None] + step[:, axis, None] * np.arange(size)
+            outside = (nodes < low[:, axis, None]) | (nodes > high[:, axis, None])
+            backend.xp.moveaxis(self.coefficients, axis + 1, 1)[backend.asarray(outside)] = np.nan
+
+
+def binned_windows(
+    mixture: Mixture,
+    window: Window,
+    error: float,
+    least_density: float = 0.0,
+    precise: bool = False,
+) -> Iterator[tuple[Members, Tiles, Binning]]:
+    """The samples in each member's window, binned for a field, a portion of members at a time."""
+    sample, spans = mixture.sample, (window[1] - window[0]) / mixture.width
+    for similar in alike(spans + 8, np.sqrt(sample.counts)):
+        longest, rows = spans[similar].max(axis=0).tolist(), float(sample.counts[similar].max())
+        binning = plan_field(sample.backend.costs, rows, longest, error, least_density)[1]
+        shape = tuple(nodes_for(span, binning) for span in longest)
+        cells = math.prod(size + 12 * binning.density for size in shape)
+        for members in portions(similar, int(cells), sample.backend_name):
+            lattice = lattice_from(window[0][members], mixture.width[members], binning)
+            tiles, _ = bin_densely(sample.take(members), lattice, shape, binning, precise)
+            yield members, tiles, binning
+
+
+def smooth(backend: Backend, tiles: Tiles, binning: Binning, table: Host, margin: int) -> Field:
+    """Filter dense tiles onto their own lattice, grown by `margin` nodes on every side."""
+    shape, (origin, step) = tiles.values.shape[2:], tiles.lattice
+    positions = [np.arange(-margin, size + margin, 1.0)[None] for size in shape]
+    values = filter_axes(backend, tiles.values, [table] * len(shape), positions)
+    return Field(Lattice(origin - margin * step, step), binning, values[:, 0])

@@ -1,0 +1,140 @@
+"""The density on a grid, under the accuracy promise: plan, spread, filter."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpukde_kernels.interface import Backend, Lattice
+from gpukde_kernels.rows import Array, Host
+
+from ..._feedback import in_steps
+from ..._inputs.sample import Window
+from ..._plan.extent import Nodes
+from ..._plan.lattices import GridPlan, alike, plan_grid, portions
+from ..._plan.splines import TRUNCATION, Binning
+from ..._plan.tables import evaluate, integral
+from ..._results.grid import Plan
+from . import separable
+from ..mass import mass_inside, plainly_inside
+from ..mixture import Mixture
+from ..tiles import Tiles, bin_densely, contract, filter_axes, lattice_from
+
+
+class Gridded(NamedTuple):
+    values: Array  # (members, *sizes)
+    mass: Host  # inside the extent
+    plan: Plan
+
+
+def density_on_grid(mixture: Mixture, nodes: Nodes) -> Gridded:
+    sample = mixture.sample
+    low, high = _needed(mixture, nodes)
+    spans, steps = (high - low) / mixture.width, nodes.step / mixture.width
+    jobs = []
+    for similar in alike(spans + 16, np.maximum(steps, 0.5), np.sqrt(sample.counts)):
+        plan = _plan(mixture, sample.counts[similar], spans[similar], steps[similar], nodes.sizes)
+        cells = max(math.prod(nodes.sizes), math.prod(plan[1].shape))
+        jobs += [(members, *plan) for members in portions(similar, cells, sample.backend_name)]
+
+    values, mass = None, np.empty(sample.members)
+    for members, way, plan in in_steps(jobs):
+        part, where = mixture.take(members), nodes.take(members)
+        if way == "binned":
+            found, mass[members] = _binned(part, where, low[members], plan)
+        else:
+            found = _UNBINNED[way](part, where)
+            mass[members] = mass_inside(part, (where.low, where.high))
+        if len(jobs) == 1:
+            values = found
+        else:
+            values = sample.xp.empty((sample.members, *nodes.sizes)) if values is None else values
+            values[sample.backend.asarray(members)] = found
+    _, way, plan = max(jobs, key=lambda job: sample.counts[job[0]].sum())
+    order = plan.binning.order if way == "binned" and plan.binning else None
+    return Gridded(values, mass, Plan(sample.backend.name, way, plan.shape, order))
+
+
+def _needed(mixture: Mixture, nodes: Nodes) -> Window:
+    """Where the samples that reach the extent lie."""
+    reach = mixture.width * mixture.kernel.reach(TRUNCATION * mixture.tol / mixture.sample.d)
+    low, high = nodes.low - reach, nodes.high + reach
+    if (summary := mixture.sample.known_summary) is not None:
+        low = np.minimum(np.maximum(low, summary.low), high)
+        high = np.maximum(np.minimum(high, summary.high), low)
+    return low, high
+
+
+def _plan(
+    mixture: Mixture, counts: Host, spans: Host, steps: Host, sizes: tuple[int, ...]
+) -> tuple[str, GridPlan]:
+    costs, rows = mixture.sample.backend.costs, float(counts.mean())
+    exact = GridPlan(separable.nanoseconds(rows, sizes, len(counts)), None, (), sizes)
+    if mixture.method == "exact" or len(sizes) > 4:
+        return "exact", exact
+    spacing = spans.max(axis=0).tolist(), steps.min(axis=0).tolist()
+    plan = plan_grid(costs, rows, *spacing, sizes, mixture.kernel, mixture.tol)
+    plans = [("binned" if plan.binning else "direct", plan)]
+    if mixture.method == "auto":
+        plans.append(("exact", exact))
+    if mixture.kernel.compact:
+        cost, shape = separable.condensed_cost(rows, sizes, mixture.kernel)
+        plans.append(("moments", GridPlan(cost, None, (), shape)))
+    return min(plans, key=lambda option: option[1].nanoseconds)
+
+
+def _binned(mixture: Mixture, nodes: Nodes, low: Host, plan: GridPlan) -> tuple[Array, Host]:
+    sample, binning = mixture.sample, plan.binning
+    assert binning is not None
+    lattice = lattice_from(low, mixture.width, binning)
+    if any(plan.direct):
+        tiles, weight = _partly_direct(mixture, nodes, lattice, plan)
+    else:
+        tiles, weight = bin_densely(sample, lattice, plan.shape, binning)
+    positions = [
+        None if direct else tiles.positions(axis, nodes.axis(axis))
+        for axis, direct in enumerate(plan.direct)
+    ]
+    tables = [binning.filter] * sample.d
+    values = filter_axes(sample.backend, tiles.values, tables, positions, mixture.gain(weight))
+    extent = nodes.low, nodes.high
+    if any(plan.direct) or plainly_inside(mixture, extent):
+        return values[:, 0], mass_inside(mixture, extent)
+    inside = weight_inside(sample.backend, tiles, binning, extent)
+    return values[:, 0], inside / mixture.whole_weight(weight)
+
+
+def weight_inside(backend: Backend, tiles: Tiles, binning: Binning, extent: Window) -> Host:
+    """Each tile's part of the integral over the extent."""
+    area, factors = integral(binning.filter), []
+    for axis, size in enumerate(tiles.values.shape[2:]):
+        ends = tiles.positions(axis, np.column_stack([side[:, axis] for side in extent]))
+        below = evaluate(area, ends[:, :, None] - np.arange(size))
+        factors.append((below[:, 1] - below[:, 0]) / area[:, 0].sum())
+    return contract(backend, tiles.values[:, 0], factors)
+
+
+def _partly_direct(
+    mixture: Mixture, nodes: Nodes, lattice: Lattice, plan: GridPlan
+) -> tuple[Tiles, Host]:
+    """Along the direct axes, add each sample's kernel straight to the nodes that it reaches."""
+    table, piece = mixture.kernel.table(mixture.tol / mixture.sample.d)
+    tables = [table if direct or not plan.binning else plan.binning.table for direct in plan.direct]
+    unit = np.where(plan.direct, piece * mixture.width, lattice.step)
+    origin = np.where(plan.direct, nodes.low, lattice.origin)
+    lattice = Lattice(origin, np.where(plan.direct, nodes.step, lattice.step))
+    values, weight = mixture.sample.spread(lattice, plan.shape, tables, 0, unit)
+    return Tiles.dense(lattice, values), weight
+
+
+def _direct(mixture: Mixture, nodes: Nodes) -> Array:
+    plan = GridPlan(0, None, (True,) * len(nodes.sizes), nodes.sizes)
+    tiles, weight = _partly_direct(mixture, nodes, Lattice(nodes.low, nodes.step), plan)
+    values, xp = tiles.values[:, 0], mixture.sample.xp
+    values *= mixture.sample.backend.asarray(
+        mixture.gain(weight).reshape(-1, *[1] * len(plan.shape))
+    )
+    return xp.maximum(values, 0, out=values)
+
+
+_UNBINNED = {"direct": _direct, "exact": separable.exact_grid, "moments": separable.condensed_grid}

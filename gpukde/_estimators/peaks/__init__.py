@@ -1,0 +1,1 @@
+"""The highest point of the density, and its other peaks."""

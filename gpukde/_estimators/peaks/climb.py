@@ -1,0 +1,94 @@
+"""Damped Newton ascents on the logarithm of a sum of Gaussians, many at once.
+
+Positions are in bandwidths. There the logarithm's curvature is never below -1, so a step of one
+gradient, which is mean shift, always leads uphill.
+"""
+
+import itertools
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+
+from gpukde_kernels.rows import Host
+
+from ..._inputs.sample import Window
+
+DIFFERENCE = 1e-3
+MOST_STEPS = 60
+
+LogHeights = Callable[[Host, Host], Host]  # at (k, s, d) points of (k,) ascending members
+
+
+class Best:
+    """The highest point found so far, per member."""
+
+    def __init__(self, logs: Host, d: int) -> None:
+        self.logs, self.points = logs, np.full((len(logs), d), np.nan)
+
+    def offer(self, member: Host, logs: Host, points: Host) -> None:
+        np.fmax.at(self.logs, member, logs)
+        won = logs == self.logs[member]
+        self.points[member[won]] = points[won]
+
+
+@lru_cache(maxsize=16)
+def _differences(d: int) -> tuple[Host, Host]:
+    """Offsets, and the matrix from values there to the value, gradient and negated Hessian."""
+    axes = np.eye(d)
+    pairs = [s * (a + b) for a, b in itertools.combinations(axes, 2) for s in (1, -1)]
+    offsets = np.array([np.zeros(d), *axes, *-axes, *pairs])
+    squares = -0.5 * (offsets[:, :, None] * offsets[:, None]).reshape(len(offsets), -1)
+    fit = np.linalg.pinv(np.hstack([offsets, squares])).T
+    fit[0] = -fit.sum(axis=0)
+    fit[:, :d] /= DIFFERENCE
+    fit[:, d:] /= DIFFERENCE**2
+    return offsets * DIFFERENCE, fit
+
+
+def newton_step(
+    log_heights: LogHeights, points: Host, member: Host, trust: float, limits: Window | None
+) -> tuple[Host, Host, Host]:
+    """The log height, the length of its gradient, and an uphill step no longer than `trust`."""
+    count, d = points.shape
+    offsets, fit = _differences(d)
+    logs = log_heights(points[:, None] + offsets, member)
+    derivatives = np.einsum("ks,sj->kj", logs - logs[:, :1], fit)
+    derivatives[~np.isfinite(derivatives)] = 0
+    gradient, bend = derivatives[:, :d], derivatives[:, d:].reshape(count, d, d)
+    if limits is not None:
+        held = np.where(gradient < 0, points <= limits[0][member], points >= limits[1][member])
+        gradient, bend = gradient * ~held, bend * ~(held[:, None] | held[:, :, None])
+    slope = np.sqrt(np.einsum("kj,kj->k", gradient, gradient))
+    bend += (slope / trust + 1e-9)[:, None, None] * np.eye(d)
+    step = np.linalg.solve(bend, gradient[..., None])[..., 0]
+    length = np.sqrt(np.einsum("kj,kj->k", step, step))
+    convex = (length > trust) | (np.einsum("kj,kj->k", step, gradient) < 0)
+    if convex.any():
+        step[convex] = gradient[convex] * np.maximum(1, trust / 4 / slope[convex, None])
+    return logs[:, 0], slope, step
+
+
+def climb(
+    log_heights: LogHeights,
+    starts: Host,
+    member: Host,
+    cell: float,
+    best: Best,
+    tol: float,
+    limits: Window | None = None,
+) -> None:
+    """Offer `best` the highest point in the cell, of side `cell`, around each start."""
+    points, radius = starts, cell * starts.shape[1] ** 0.5
+    for _ in range(MOST_STEPS):
+        logs, slope, step = newton_step(log_heights, points, member, radius, limits)
+        best.offer(member, logs, points)
+        points = points + step
+        if limits is not None:
+            points = np.clip(points, limits[0][member], limits[1][member])
+        going = logs + slope * radius >= best.logs[member]
+        going &= slope * abs(step).max(axis=1) > 1e-4 * tol
+        going &= abs(points - starts).max(axis=1) <= 1.5 * cell
+        if not going.any():
+            return
+        points, starts, member = points[going], starts[going], member[going]

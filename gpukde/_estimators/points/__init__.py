@@ -1,0 +1,1 @@
+"""The density and its integral at scattered points."""

@@ -1,0 +1,80 @@
+"""Ellipsoidal Gaussian kernels, as a change of coordinates in which they lie along the axes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpukde_kernels.interface import Backend
+from gpukde_kernels.rows import Array, Chunk, Host
+
+from .._inputs.sample import Sample, Window
+from .._plan.tables import evaluate, integral
+from .mass import plainly_inside
+from .mixture import Mixture
+
+CORNER_DRAWS = 1 << 22  # in all, for the kernels that two or more faces of an extent cut
+
+
+class Shear(NamedTuple):
+    """`x = centre + lower @ y`. The matrix has a unit diagonal, so densities carry over."""
+
+    centre: Host  # (members, d)
+    lower: Host  # (members, d, d)
+    width: Host  # (members, d): the kernel's standard deviations in `y`
+
+    @classmethod
+    def of(cls, covariance: Host, sample: Sample) -> "Shear":
+        factor = np.linalg.cholesky(covariance)
+        width = np.diagonal(factor, axis1=1, axis2=2).copy()
+        return cls(np.median(sample.probe(15)[0], axis=1), factor / width[:, None], width)
+
+    def forward(self, backend: Backend, columns: Any, member: Array) -> list[Array]:
+        centre, lower = backend.asarray(self.centre), backend.asarray(self.lower)
+        result: list[Array] = []
+        for j, x in enumerate(columns):
+            y = x - centre[member, j]
+            for k, earlier in enumerate(result):
+                # An infinite coordinate keeps the point infinitely far, without making it NaN.
+                y -= lower[member, j, k] * backend.xp.clip(earlier, -1e300, 1e300)
+            result.append(y)
+        return result
+
+    def back(self, points: Host) -> Host:
+        """Of `(members, ..., d)` points."""
+        flat = points.reshape(len(points), -1, points.shape[-1])
+        return (self.centre[:, None] + flat @ self.lower.mT).reshape(points.shape)
+
+    def mixture(self, plain: Mixture) -> Mixture:
+        def change(chunk: Chunk) -> Chunk:
+            columns = self.forward(plain.sample.backend, chunk.columns, chunk.member)
+            return chunk._replace(columns=columns)
+
+        return plain._replace(sample=plain.sample.transform(change, absent=True), width=self.width)
+
+    def mass_inside(self, plain: Mixture, box: Window) -> Host:
+        """Exact for kernels that one axis cuts. At corners, an average over fixed random draws."""
+        sample, xp, move = plain.sample, plain.sample.xp, plain.sample.backend.asarray
+        if plainly_inside(plain, box):
+            return np.ones(sample.members)
+        area = integral(plain.kernel.table(1e-6)[0])
+        area, width, low, high = map(move, (area / area[:, 0].sum(), plain.width, *box))
+        draws = int(np.clip(CORNER_DRAWS // sample.counts.sum(), 2, 1 << 16))
+        factor, rng = move(self.lower * self.width[:, None]), np.random.default_rng(0)
+        inside = np.zeros(sample.members)
+        for chunk in sample.chunks():
+            m, share, cuts = chunk.member, 1.0, 0
+            for j, x in enumerate(chunk.columns):
+                below = [evaluate(area, (side[m, j] - x) / width[m, j], xp) for side in (low, high)]
+                share, cuts = share * (below[1] - below[0]), cuts + (below[1] - below[0] < 1 - 1e-4)
+            at_corner = (cuts > 1) & (share > 1e-8)
+            corner = chunk.keep(at_corner)
+            m, hit = corner.member, True
+            noise = move(rng.standard_normal((sample.d, draws, len(corner.columns[0]))))
+            for j, x in enumerate(corner.columns):
+                y = x + sum(factor[m, j, k] * noise[k] for k in range(j + 1))
+                hit = hit & (y >= low[m, j]) & (y <= high[m, j])
+            share[at_corner] = hit.mean(axis=0)
+            inside += sample.sum_by_member(
+                chunk, share if chunk.weights is None else share * chunk.weights
+            )
+        return inside / sample.summary.weight

@@ -1,0 +1,210 @@
+"""What every public call starts with: read the input, settle the kernel, set unusable members aside."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gpukde_kernels.rows import Array, Host
+
+from ._estimators.estimate import Estimate
+from ._estimators.points.queries import Queries
+from ._estimators.support import Support
+from ._feedback import ProgressBar, warn
+from ._inputs.options import Options, refuse
+from ._inputs.points import read_points
+from ._inputs.read import read_sample, scope_of
+from ._inputs.sample import Sample
+from ._plan import bandwidth as rules
+from ._plan.extent import check_size, read_extent, read_size
+from ._plan.thumb import degenerate
+from ._results.grid import Grid
+
+
+class Fit:
+    def __init__(self, x: Any, options: Options, copy: bool = False) -> None:
+        with scope_of(x):
+            self.sample, self.layout = read_sample(
+                x, options.weights, options.groups, options.backend, options.nan_policy, copy
+            )
+        self.options = replace(options, weights=None, groups=None) if copy else options
+        self.covariance: Host | None = None
+        self._values: Host | None = None  # of the axes that have only one
+        with self.working():
+            self._settle(options)
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """Infinities and underflow are a part of the arithmetic; the caller's settings return."""
+        scope = self.sample.backend.scope(self.sample.rows.columns[0])
+        with scope, np.errstate(all="ignore"), ProgressBar(self.options.progress):
+            yield
+
+    def _settle(self, options: Options) -> None:
+        sample, shape = self.sample, (self.layout, self.sample.members, self.sample.d)
+        self.support = Support.read(options, sample)
+        empty = np.zeros(1, bool) if sample.members == 1 else sample.summary.weight == 0
+        if isinstance(options.covariance, str):
+            self.covariance = self._by_rule(rules.covariance_by_rule, options.covariance, empty)
+        elif options.covariance is not None:
+            self.covariance = rules.given_covariance(options.covariance, *shape)
+        elif isinstance(options.bandwidth, str):
+            self.bandwidth = self._by_rule(rules.bandwidth_by_rule, options.bandwidth, empty)
+        else:
+            self.bandwidth = rules.given_bandwidth(options.bandwidth, *shape)
+        if self.covariance is not None:
+            self.bandwidth = np.sqrt(np.diagonal(self.covariance, axis1=1, axis2=2))
+            self.covariance = self.covariance * options.adjust**2
+        self.bandwidth = np.where(empty[:, None], np.nan, self.bandwidth * options.adjust)
+        self._usable = ~np.isnan(self.bandwidth).any(axis=1)
+        self._estimate = self._estimate_of(self._usable, self.bandwidth)
+
+    def _by_rule(self, apply: Any, rule: str, empty: Host) -> Host:
+        members = np.flatnonzero(~empty) if empty.any() else slice(None)
+        sample = self.sample.take(members)
+        sample = sample if self.support is None else self.support.for_rules(sample)
+        found, summary = apply(rule, sample), sample.summary
+        self._values = np.full((len(empty), sample.d), np.nan)
+        only = np.clip(summary.mean, summary.low, summary.high)
+        self._values[members] = np.where(degenerate(sample), only, np.nan)
+        return _scatter(np, found, ~empty)
+
+    def _estimate_of(self, members: Host, bandwidth: Host) -> Estimate | None:
+        if not members.any():
+            return None
+        some = slice(None) if members.all() else np.flatnonzero(members)
+        covariance = None if self.covariance is None else self.covariance[some]
+        sample: Sample = self.sample.take(some)
+        return Estimate(sample, self.options, bandwidth[some], covariance, self.support)
+
+    def check(self, usable: Host | None = None) -> None:
+        """Raise if no member has a bandwidth, and warn if some have none."""
+        usable = self._usable if usable is None else usable
+        if usable.all():
+            return
+        member = int(np.argmin(usable))
+        constant = [] if self._values is None else np.flatnonzero(~np.isnan(self._values[member]))
+        if self.sample.summary.weight[member] == 0:
+            cause = "there is no sample"
+        elif len(constant):
+            cause = (
+                f"{self.layout.column(int(constant[0]))} is constant, or has one effective sample, "
+                "so no rule can choose a bandwidth; pass a number as bandwidth="
+            )
+        else:
+            cause = (
+                "the columns of x are collinear, so no rule can choose a covariance; "
+                "drop a column, or use bandwidth="
+            )
+        if not self.layout.batch:
+            raise ValueError(cause)
+        first = self.layout.member(member)
+        message = f"{np.sum(~usable)} of {len(usable)} members have no density. In {first}, {cause}"
+        if not usable.any():
+            raise ValueError(message)
+        warn(message)
+
+    def estimate(self, call: str | None = None) -> Estimate:
+        """Of the usable members. `call` names one that the classic estimators do not offer."""
+        if call is not None and self.options.classic:
+            refuse(self.options.classic, call)
+        if self._estimate is None:
+            self.check()
+        assert self._estimate is not None
+        return self._estimate
+
+    def spread_out(self, array: Array) -> Array:
+        """From the usable members to all, with NaN for the others."""
+        if self._usable.all():
+            return array
+        if isinstance(array, np.ndarray):
+            return _scatter(np, array, self._usable)
+        return _scatter(self.sample.xp, array, self.sample.backend.asarray(self._usable))
+
+    def grid(self, size: Any, extent: Any) -> Grid:
+        d, layout = self.sample.d, self.layout
+        sizes, estimate = read_size(size, d, self.sample.members), self.estimate()
+        window = None if extent is None else read_extent(extent, d, estimate.sample.members)
+        nodes = estimate.nodes(sizes, window)
+        check_size(nodes.sizes, self.sample.members)
+        values, mass, plan = estimate.grid(nodes)
+        mass = np.minimum(np.maximum(mass, 0), 1)
+        if extent is None and mass.min() < 0.99:
+            warn(
+                f"the default extent holds only {mass.min():.1%} of the density: the samples span "
+                "too many bandwidths for one grid. Pass extent= or size=, or transform the samples"
+            )
+        if extent is None:
+            axes = tuple(layout.per_member(self.spread_out(nodes.axis(j))) for j in range(d))
+        else:
+            axes = tuple(layout.deliver(nodes.take(slice(1)).axis(j)[0]) for j in range(d))
+        values, mass = (layout.per_member(self.spread_out(part)) for part in (values, mass))
+        bandwidth = layout.per_axis(self.bandwidth.copy())
+        return Grid(axes, values, bandwidth, mass, plan, layout.groups, layout.names)
+
+    def mode(self, quietly: bool = False) -> Any:
+        if self._usable.all():
+            return self.layout.per_axis(self.estimate().mode())
+        # An axis with one value has it as its mode, whatever bandwidth stands in there.
+        values = np.full(self.bandwidth.shape, np.nan) if self._values is None else self._values
+        known, result = ~np.isnan(values), values.copy()
+        standing = np.where(known, self._stand_in(values), self.bandwidth)
+        partly = ~np.isnan(standing).any(axis=1) & ~known.all(axis=1)
+        if not (quietly and self.layout.batch):
+            self.check(partly | known.all(axis=1))
+        if (estimate := self._estimate_of(partly, standing)) is not None:
+            result[partly] = np.where(known[partly], values[partly], estimate.mode())
+        if self.support is not None:
+            result = np.stack(self.support.wrap(result.T, np), axis=-1)
+        return self.layout.per_axis(result)
+
+    def _stand_in(self, values: Host) -> Host:
+        bandwidth = np.maximum(abs(values), 1.0)
+        if self.support is not None:
+            bandwidth = np.minimum(bandwidth, (self.support.high - self.support.low) / 20)
+        return bandwidth
+
+    def queries(self, points: Any, what: str = "points") -> tuple[Queries, tuple[int, ...]]:
+        """For the usable members, and the shape of one member's result."""
+        backend, members = self.sample.backend, int(self._usable.sum())
+        layout = self.layout if what == "points" else self.layout._replace(scalar=True, names=None)
+        columns, shape = read_points(points, layout, self.sample.d, backend, what)
+        if len(columns[0]) == 1:
+            columns = [
+                column.repeat(members, axis=0) if members > 1 else column for column in columns
+            ]
+        elif not self._usable.all():
+            columns = [column[backend.asarray(self._usable)] for column in columns]
+        counts = np.full(members, columns[0].shape[1])
+        return Queries(tuple(column.reshape(-1) for column in columns), counts), shape
+
+    def at_points(self, function: Any, points: Any, call: str, what: str = "points") -> Any:
+        with self.working():
+            estimate = self.estimate(call)
+            queries, shape = self.queries(points, what)
+            found = function(estimate, queries) if queries.counts.any() else queries.columns[0]
+            return self.layout.per_member(
+                self.spread_out(found.reshape(len(queries.counts), *shape))
+            )
+
+    def per_row(self, values: Array, filler: Any = np.nan) -> Any:
+        """From a value per row of the usable members to the caller's rows."""
+        layout, xp, move = self.layout, self.sample.xp, self.sample.backend.asarray
+        if not self._usable.all():
+            values = _scatter(xp, values, move(self._usable.repeat(self.sample.counts)), filler)
+        values = layout.deliver(values)
+        if layout.order is not None:
+            ordered = layout.deliver(xp.full(layout.rows, filler))
+            ordered[layout.order] = values
+            values = ordered
+        if layout.masked is not None:
+            values[layout.masked] = filler
+        return values if layout.order is not None else values.reshape(*layout.batch, -1)
+
+
+def _scatter(xp: Any, array: Array, where: Array, filler: Any = np.nan) -> Array:
+    result = xp.full((len(where), *array.shape[1:]), filler)
+    result[where] = array
+    return result

@@ -1,0 +1,260 @@
+"""Rows with the back end that works on them. Every pass over the data starts here.
+
+Bad values are found by the passes that read the data anyway, so the first pass is also the check.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from gpukde_kernels.interface import Backend, Lattice, Summary, Tally
+from gpukde_kernels.progress import report
+from gpukde_kernels.rows import Array, Chunk, Host, Rows
+
+from .._backends import load
+
+ORDINARY_WEIGHT = 1e-60, 1e60  # totals whose squares and products are far from the float limits
+CHUNK_VALUES = {"cuda": 1 << 23}  # large on a GPU; in cache otherwise
+
+Window = tuple[Host, Host]  # lower and upper corners, (members, d) each
+
+
+class Sample:
+    def __init__(
+        self,
+        rows: Rows,
+        backend_name: str,
+        nan_policy: str | None = None,
+        summary: Summary | None = None,
+    ) -> None:
+        """`nan_policy` is None for rows that need no check."""
+        self.rows, self.backend_name = rows, backend_name
+        self.members, self.d, self.counts = len(rows.first), len(rows.columns), rows.counts
+        self.known_summary = summary
+        self._nan_policy = nan_policy
+
+    @property
+    def backend(self) -> Backend:
+        return load(self.backend_name)
+
+    @property
+    def xp(self) -> Any:
+        return self.backend.xp
+
+    @property
+    def summary(self) -> Summary:
+        if self.known_summary is None:
+            summary = self.summarize()
+            if self._nan_policy is not None:
+                if not self._accept(summary):
+                    summary = self.summarize()
+                if summary.bad.any():
+                    self._silence_bad_rows()
+            self.known_summary, self._nan_policy = summary, None
+        return self.known_summary
+
+    @property
+    def effective_size(self) -> Host:
+        """Kish's `(Σw)² / Σw²`, per member."""
+        return self.summary.weight**2 / np.maximum(self.summary.squared_weight, 1e-300)
+
+    def summarize(self, window: Window | None = None) -> Summary:
+        return self.backend.summarize(self.rows, window)
+
+    def spread(
+        self,
+        lattice: Lattice,
+        shape: tuple[int, ...],
+        tables: Sequence[Host],
+        noise: float,
+        unit: Host | None = None,
+    ) -> tuple[Array, Host]:
+        """The binned rows, and each member's whole weight."""
+        values, tally = self.backend.spread(self.rows, lattice, shape, tables, noise, unit)
+        if self._nan_policy is not None and not self._accept(tally):
+            values, tally = self.backend.spread(self.rows, lattice, shape, tables, noise, unit)
+        return values, tally.weight
+
+    def take(self, members: Host | slice) -> "Sample":
+        """These members, in ascending order, with no copy of their rows."""
+        if isinstance(members, slice) and members == slice(None):
+            return self
+        summary = Summary(*(part[members] for part in self.summary))
+        return Sample(self.rows.take(members), self.backend_name, None, summary)
+
+    def stretch(self, start: int, size: int) -> "Sample":
+        """Up to `size` rows of each member, from its row `start` on."""
+        first = np.minimum(self.rows.first + start, self.rows.last)
+        rows = self.rows._replace(first=first, last=np.minimum(first + size, self.rows.last))
+        return Sample(rows, self.backend_name)
+
+    def column(self, axis: int) -> "Sample":
+        summary = Summary(*(p[:, axis, None] if p.ndim > 1 else p for p in self.summary))
+        rows = self.rows._replace(columns=(self.rows.columns[axis],))
+        return Sample(rows, self.backend_name, None, summary)
+
+    def chunks(self, absent: bool = False) -> Iterator[Chunk]:
+        """Float64 pieces where the back end computes; without the `absent` rows, by default."""
+        if self._nan_policy is not None:
+            _ = self.summary  # which checks the rows
+        size = max(1 << 10, CHUNK_VALUES.get(self.backend_name, 1 << 16) // self.d)
+        total = self.counts.sum()
+        for number, chunk in enumerate(self.rows.chunks(self.backend, size)):
+            report(number * size, total)
+            yield chunk if absent or chunk.weights is None else chunk.keep(chunk.weights > 0)
+
+    def sum_by_member(self, chunk: Chunk, amounts: Array) -> Host:
+        totals = np.zeros(self.members)
+        if isinstance(chunk.member, int):
+            totals[chunk.member] = float(amounts.sum())
+        elif len(amounts):
+            totals += self.backend.to_host(self.xp.bincount(chunk.member, amounts, self.members))
+        return totals
+
+    def transform(self, change: Callable[[Chunk], Chunk], absent: bool = False) -> "Sample":
+        """A copy with each chunk replaced by `change(chunk)`, whose members must be ascending."""
+        return self.collect([change(chunk) for chunk in self.chunks(absent)])
+
+    def collect(self, chunks: Sequence[Chunk]) -> "Sample":
+        """A sample made of these chunks, whose members must be ascending."""
+        xp, counts = self.xp, np.zeros(self.members, np.int64)
+        for chunk in chunks:
+            if isinstance(chunk.member, int):
+                counts[chunk.member] += len(chunk.columns[0])
+            elif len(chunk.member):
+                counts += self.backend.to_host(xp.bincount(chunk.member, minlength=len(counts)))
+        columns = [
+            xp.concatenate(parts) for parts in zip(*(c.columns for c in chunks), strict=True)
+        ]
+        weights = None if chunks[0].weights is None else xp.concatenate([c.weights for c in chunks])
+        return Sample(Rows.of_counts(columns, counts, weights), self.backend_name)
+
+    def outside(self, window: Window) -> "Sample":
+        """A copy of the rows that are not in the window."""
+        low, high = map(self.backend.asarray, window)
+        return self.transform(lambda chunk: chunk.keep(~chunk.within(low, high)))
+
+    def standardized(self, origin: Host, unit: Host) -> "Sample":
+        """A copy that holds `(x − origin) / unit`; both are `(members, d)`."""
+        origin, unit = self.backend.asarray(origin), self.backend.asarray(unit)
+
+        def change(chunk: Chunk) -> Chunk:
+            m, columns = chunk.member, enumerate(chunk.columns)
+            return chunk._replace(columns=[(x - origin[m, j]) / unit[m, j] for j, x in columns])
+
+        return self.transform(change)
+
+    def whole(self) -> Chunk:
+        """Every row, absent ones too, with a member for each."""
+        (chunk,) = self.rows.chunks(self.backend, int(self.counts.sum()))
+        if isinstance(chunk.member, int):
+            return chunk._replace(member=self.xp.full(len(chunk.columns[0]), chunk.member))
+        return chunk
+
+    def padded(self) -> tuple[list[Array], Array | None]:
+        """Columns and weights as `(members, most rows)`. Absent rows are infinite and weigh 0."""
+        xp, longest = self.xp, int(self.counts.max())
+        (chunk,) = self.rows.chunks(self.backend, int(self.counts.sum()))
+        present = None
+        if self.counts.min() < longest:
+            present = xp.arange(longest) < self.backend.asarray(self.counts[:, None])
+
+        def pad(values: Array, filler: float) -> Array:
+            if present is None:
+                return values.reshape(-1, longest)
+            result = xp.full(present.shape, filler)
+            result[present] = values
+            return result
+
+        columns = [pad(column, np.inf) for column in chunk.columns]
+        if chunk.weights is None:
+            return columns, None
+        weights = pad(chunk.weights, 0.0)
+        return [xp.where(weights > 0, column, np.inf) for column in columns], weights
+
+    def probe(self, size: int) -> tuple[Host, Host]:
+        """Rows from all through each member, `(members, size, d)`, and their weights."""
+        x, weights = self._pick(self.rows.first[:, None] + _strata(size) * self.counts[:, None])
+        absent = ~(weights > 0)
+        if absent.mean(axis=1).max() > 0.75:
+            return self.draw_evenly(size), np.ones(weights.shape)
+        heaviest = x[np.arange(self.members), weights.argmax(axis=1), None]
+        return np.where(absent[..., None], heaviest, x), weights
+
+    def draw_evenly(self, size: int) -> Host:
+        return self.draw(_strata(size))
+
+    def draw(self, fractions: Host) -> Host:
+        """`(members, k, d)`: the rows that lie these `k` fractions through each member's weight."""
+        if self.rows.weights is None:
+            return self._pick(self.rows.first[:, None] + fractions * self.counts[:, None])[0]
+        weights = Sample(
+            self.rows._replace(columns=(self.rows.weights,)), self.backend_name
+        ).whole()
+        shares = weights.weights / self.backend.asarray(self.summary.weight)[weights.member]
+        after, ends = self.xp.cumsum(shares), self.counts.cumsum()
+        marks = np.r_[0, self.backend.to_host(after[self.backend.asarray(ends - 1)])][:, None]
+        targets = np.minimum(
+            marks[:-1] + fractions * np.diff(marks, axis=0), np.nextafter(marks[1:], 0)
+        )
+        found = self.xp.searchsorted(after, self.backend.asarray(targets), side="right")
+        return self._pick(self.backend.to_host(found) + (self.rows.last - ends)[:, None])[0]
+
+    def _pick(self, places: Host) -> tuple[Host, Host]:
+        index = places.astype(np.int64)
+
+        def pick(array: Array) -> Host:
+            picked = array[index]
+            picked = picked if isinstance(picked, np.ndarray) else self.backend.to_host(picked)
+            return picked.astype(np.float64)
+
+        weights = np.ones(index.shape) if self.rows.weights is None else pick(self.rows.weights)
+        return np.stack([pick(column) for column in self.rows.columns], axis=-1), weights
+
+    def _accept(self, tally: Tally | Summary) -> bool:
+        """Raise for bad input. False if the weights had to be rescaled, which spoils the pass."""
+        bad, weight = int(tally.bad.sum()), tally.weight
+        low, high = ORDINARY_WEIGHT
+        ordinary = low < weight.min() and weight.max() < high
+        rescaled = not ordinary and self.rows.weights is not None and self._rescale_weights()
+        if bad and self._nan_policy == "raise":
+            raise ValueError(
+                f"x has {bad:,} row{'s' * (bad > 1)} with a NaN, missing or infinite value; "
+                "pass nan_policy='omit' to drop them"
+            )
+        if not rescaled and not weight.any():
+            raise ValueError("x has no row left: all are NaN, masked or of weight zero")
+        return not rescaled
+
+    def _rescale_weights(self) -> bool:
+        rows = self.rows
+        found = self.backend.summarize(Rows((rows.weights,), None, rows.first, rows.last))
+        if found.bad.any():
+            raise ValueError(f"weights has {int(found.bad.sum()):,} NaN or infinite values")
+        if (found.low < 0).any():
+            raise ValueError(f"weights must not be negative, but the least is {found.low.min():g}")
+        largest = found.high[:, 0]
+        if not (largest > 0).any():
+            raise ValueError("weights are all zero, or every row is masked")
+        largest = np.where(largest > 0, largest, 1.0)
+        if 1e-40 < largest.min() and largest.max() < 1e40:
+            return False
+        move = np.asarray if isinstance(rows.weights, np.ndarray) else self.backend.asarray
+        scale = largest[0] if self.members == 1 else move(largest.repeat(self.counts))
+        self.rows = rows._replace(weights=rows.weights / scale)
+        return True
+
+    def _silence_bad_rows(self) -> None:
+        """Give omitted rows weight zero, so that a pass over one column leaves them out too."""
+        rows = self.rows
+        xp = np if isinstance(rows.columns[0], np.ndarray) else self.xp
+        finite = xp.isfinite(rows.columns[0])
+        for column in rows.columns[1:]:
+            finite &= xp.isfinite(column)
+        self.rows = rows._replace(weights=finite if rows.weights is None else rows.weights * finite)
+
+
+def _strata(size: int) -> Host:
+    """A fraction in each of `size` equal parts, placed so as to miss any period in the rows."""
+    return (np.arange(size) + (0.5 + np.arange(size) * 0.618034) % 1) / size

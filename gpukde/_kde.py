@@ -1,0 +1,179 @@
+"""The estimate as an object."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from ._estimators import distribution
+from ._estimators.at_samples import log_density_at_samples
+from ._estimators.estimate import Estimate
+from ._estimators.points.queries import Queries
+from ._fit import Fit
+from ._inputs.options import Options, refuse, small_array
+from ._results.grid import Grid
+
+
+class KDE:
+    """A kernel density estimate, to be read on a grid, at points, or as a distribution.
+
+    It never changes, so threads may share it. A pickle of it is for another process running the
+    same version of gpukde, not for storage.
+
+    Parameters
+    ----------
+    x : array or data frame of shape (n,), (n, d) or (..., n, d)
+        The samples, one per row. Leading axes make a batch of separate estimates.
+    copy : bool
+        If False, `x` and `weights` are used in place, and must not change afterwards.
+    weights : array of shape (n,) or (..., n), optional
+        Relative and not negative. A row of weight zero is as good as deleted.
+    bandwidth : str, float or array of shape (d,) or (..., d)
+        The kernel's standard deviation in the data's units, or a rule: see `gpukde.bandwidth`.
+    covariance : str or array of shape (d, d), optional
+        Instead of `bandwidth`: the covariance of a Gaussian kernel, or the rule "scott".
+    adjust : float
+        Multiplies the bandwidth.
+    kernel : {"gaussian", "uniform", "triangular", "epanechnikov", "biweight"}
+    bounds : (lo, hi) or one such pair per axis, optional
+        Limits that the density cannot cross. None leaves a side open.
+    period : float or one per axis, optional
+        The length after which an axis wraps round. None for an axis that does not.
+    groups : array of shape (n,), optional
+        A label per row, for a density per label.
+    tol : float
+        From 1e-10 to 0.1. Densities are off by at most `tol` times the highest density.
+    method : {"auto", "binned", "exact", "box"}
+        "box" is the classic estimator of repeated box filters, outside the bound of `tol`.
+    binning : {"auto", "nearest", "linear"}
+        A fixed binning onto the output grid is outside the bound too.
+    backend : {"auto", "numpy", "cpu", "cuda"}
+        The environment variable GPUKDE_BACKEND stands in for "auto".
+    nan_policy : {"raise", "omit"}
+        For rows with a NaN, missing or infinite value.
+    progress : bool
+        Whether work that lasts draws a bar on a terminal or in a notebook.
+
+    Examples
+    --------
+    >>> import gpukde
+    >>> kde = gpukde.KDE([1.0, 2.0, 2.5, 7.0], bandwidth=0.5)
+    >>> print(f"{kde.mode():.2f} {kde.pdf(2.0):.3f} {kde.cdf(5.0):.2f}")
+    2.18 0.347 0.75
+    """
+
+    def __init__(self, x: Any, *, copy: bool = True, **options: Any) -> None:
+        self._fit = fit = Fit(x, Options(**options), copy)
+        with fit.working():
+            _ = fit.sample.summary  # bad input is refused now, and nothing changes later
+            if fit.layout.batch:
+                fit.check()
+
+    def __repr__(self) -> str:
+        fit = self._fit
+        size = f"batch={fit.layout.batch}" if fit.layout.batch else f"n={fit.sample.counts[0]}"
+        width = "" if fit.layout.batch else f", bandwidth={_short(fit.bandwidth[0])}"
+        return f"KDE({size}, d={fit.sample.d}, kernel={fit.options.kernel!r}{width})"
+
+    @property
+    def bandwidth(self) -> Any:
+        """The kernel's standard deviation along each axis: a float, or shape ``(..., d)``."""
+        with self._fit.working():
+            self._fit.estimate()
+            return self._fit.layout.per_axis(self._fit.bandwidth.copy())
+
+    @property
+    def covariance(self) -> Any:
+        """The kernel's covariance, of shape ``(..., d, d)``."""
+        fit = self._fit
+        with fit.working():
+            fit.estimate()
+            diagonal = fit.bandwidth[:, None] ** 2 * np.eye(fit.sample.d)
+            return fit.layout.per_member(
+                diagonal if fit.covariance is None else fit.covariance.copy()
+            )
+
+    @property
+    def groups(self) -> Any:
+        """The labels in sorted order, or None."""
+        return self._fit.layout.groups
+
+    def grid(self, size: Any = None, extent: Any = None) -> Grid:
+        """The density on a grid. See `gpukde.density`."""
+        with self._fit.working():
+            return self._fit.grid(size, extent)
+
+    def mode(self) -> Any:
+        """The highest point. See `gpukde.mode`."""
+        with self._fit.working():
+            return self._fit.mode(quietly=True)
+
+    def pdf(self, points: Any) -> Any:
+        """The density at points of shape ``(m, d)``, within `tol` times the highest density.
+
+        In a batch, ``(m, d)`` points are shared and ``(..., m, d)`` are per member. For samples of
+        shape ``(n,)``, points have no `d` axis. A NaN point gives NaN.
+        """
+        return self._fit.at_points(Estimate.density, points, "pdf")
+
+    def logpdf(self, points: Any) -> Any:
+        """The logarithm of `pdf`, within ``10 * tol`` everywhere, in the far tails too."""
+        return self._fit.at_points(lambda e, queries: e.density(queries, True), points, "logpdf")
+
+    def logpdf_samples(self, leave_one_out: bool = False) -> Any:
+        """`logpdf` at each sample, in the order given; NaN for omitted and masked rows.
+
+        With `leave_one_out`, each is taken from the estimate of the other rows, at the same
+        bandwidth. That is the fair score for finding anomalies.
+        """
+        with self._fit.working():
+            estimate = self._fit.estimate("logpdf_samples")
+            return self._fit.per_row(log_density_at_samples(estimate, leave_one_out))
+
+    def cdf(self, points: Any) -> Any:
+        """The mass at or below each point, within `tol`. In one dimension only."""
+        self._require_one_dimension("cdf")
+        return self._fit.at_points(distribution.cdf, points, "cdf")
+
+    def ppf(self, q: Any) -> Any:
+        """The points at which `cdf` is `q`. In one dimension only."""
+        self._require_one_dimension("ppf")
+
+        def checked(estimate: Estimate, levels: Queries) -> Any:
+            if bool(((levels.columns[0] < 0) | (levels.columns[0] > 1)).any()):
+                raise ValueError("q must lie between 0 and 1")
+            return distribution.ppf(estimate, levels)
+
+        return self._fit.at_points(checked, q, "ppf", "q")
+
+    def sample(self, n: int, rng: Any = None) -> Any:
+        """`n` random points from the estimate. `rng` is a seed or a NumPy generator."""
+        fit = self._fit
+        self._require_one_member("sample")
+        if operator.index(n) < 0:
+            raise ValueError(f"n must not be negative, not {n}")
+        with fit.working():
+            points = distribution.draw(fit.estimate("sample"), n, np.random.default_rng(rng))
+            return fit.layout.per_axis(points[None])
+
+    def levels(self, masses: Any) -> Any:
+        """The heights above which the density holds these shares of its mass."""
+        fit, wanted = self._fit, small_array(masses, "masses")
+        if not (wanted.size and ((wanted > 0) & (wanted < 1)).all()):
+            raise ValueError(f"masses must lie strictly between 0 and 1, not {masses!r}")
+        with fit.working():
+            found = distribution.levels(fit.estimate("levels"), wanted.ravel())
+            return fit.layout.per_member(fit.spread_out(found.reshape(-1, *wanted.shape)))
+
+    def _require_one_dimension(self, call: str) -> None:
+        if self._fit.sample.d != 1:
+            raise ValueError(f"{call} needs samples in one dimension, not {self._fit.sample.d}")
+
+    def _require_one_member(self, call: str) -> None:
+        if self._fit.layout.batch:
+            refuse(call, "a batch" if self._fit.layout.groups is None else "groups")
+
+
+def _short(values: Any) -> str:
+    text = ", ".join(f"{value:.3g}" for value in values[:4]) + ", ..." * (len(values) > 4)
+    return text if len(values) == 1 else f"({text})"

@@ -1,0 +1,74 @@
+"""From the `bandwidth` and `covariance` options to numbers."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpukde_kernels.rows import Host
+
+from .._inputs.options import check_choice, small_array
+from .._inputs.read import Layout
+from .._inputs.sample import Sample
+from . import thumb
+from .covariance import COLLINEAR, scott_covariance, smallest_correlation
+
+# A rule gets only members with weight and with spread on every axis, and returns `(members, d)`.
+RULES: dict[str, Callable[[Sample], Host]] = {"scott": thumb.scott, "silverman": thumb.silverman}
+# These return `(members, d, d)`, and get no collinear member either.
+COVARIANCE_RULES: dict[str, Callable[[Sample], Host]] = {"scott": scott_covariance}
+
+
+def given_bandwidth(value: Any, layout: Layout, members: int, d: int) -> Host:
+    array = small_array(value, "bandwidth")
+    if array.shape not in ((), (d,), (*layout.batch, d), layout.batch if layout.scalar else ()):
+        raise ValueError(
+            f"bandwidth must be a rule, a number, or {d} of them, one per axis, not of shape "
+            f"{array.shape}; a matrix belongs in covariance="
+        )
+    if not 0 < array.min() <= array.max() < np.inf:
+        raise ValueError(f"bandwidth must be positive and finite, not {value!r}")
+    return (array.reshape(-1, d) if array.ndim else array) + np.zeros((members, d))
+
+
+def bandwidth_by_rule(rule: str, sample: Sample) -> Host:
+    """NaN on the axes that have no spread. A member's other axes then get a rule of thumb."""
+    check_choice("bandwidth", rule, tuple(RULES))
+    flat = thumb.degenerate(sample)
+    if not flat.any():
+        return RULES[rule](sample)
+    result = np.full(flat.shape, np.nan)
+    sound, partly = ~flat.any(axis=1), flat.any(axis=1) & ~flat.all(axis=1)
+    for members, function in ((sound, RULES[rule]), (partly, thumb.silverman)):
+        if members.any():
+            result[members] = function(sample.take(np.flatnonzero(members)))
+    return np.where(flat, np.nan, result)
+
+
+def given_covariance(value: Any, layout: Layout, members: int, d: int) -> Host:
+    array = small_array(value, "covariance")
+    if array.shape not in ((d, d), (*layout.batch, d, d)) and not (d == 1 and array.size == 1):
+        raise ValueError(f"covariance must be a rule or of shape {(d, d)}, not {array.shape}")
+    array = array.reshape(-1, d, d)
+    scale = np.sqrt(np.diagonal(array, axis1=1, axis2=2))
+    symmetric = abs(array - array.mT) <= 1e-6 * scale[:, None] * scale[:, :, None]
+    if not (
+        symmetric.all() and np.isfinite(array).all() and smallest_correlation(array).min() > 1e-14
+    ):
+        raise ValueError("covariance must be finite, symmetric and positive definite")
+    return (array + array.mT) / 2 + np.zeros((members, d, d))
+
+
+def covariance_by_rule(rule: str, sample: Sample) -> Host:
+    """NaN for members that are degenerate or collinear."""
+    check_choice("covariance", rule, tuple(COVARIANCE_RULES))
+    result = np.full((sample.members, sample.d, sample.d), np.nan)
+    members = np.flatnonzero(~thumb.degenerate(sample).any(axis=1))
+    if len(members):
+        scott = scott_covariance(sample.take(members))
+        full = smallest_correlation(scott) > COLLINEAR
+        if rule == "scott":
+            result[members[full]] = scott[full]
+        elif full.any():
+            result[members[full]] = COVARIANCE_RULES[rule](sample.take(members[full]))
+    return result

@@ -1,0 +1,116 @@
+"""Choosing the working lattice: the cheapest that keeps the promise and fits in memory."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpukde_kernels.interface import Costs
+from gpukde_kernels.rows import Host
+
+from .kernels import Kernel
+from .splines import Binning, binnings
+
+MOST_CELLS = 1 << 25  # 268 MB; with a thread's private copy and a filter's result, under 1 GB
+CELLS_AT_ONCE = {"cuda": 1 << 25}  # of small members; elsewhere few enough to stay in cache
+
+Members = Host | slice
+
+
+class GridPlan(NamedTuple):
+    nanoseconds: float
+    binning: Binning | None  # None if every axis is direct
+    direct: tuple[bool, ...]  # axes along which kernels are added straight to the output nodes
+    shape: tuple[int, ...]
+
+
+def nodes_for(span: float, binning: Binning) -> int:
+    """To bin samples over this many bandwidths, with half a cell to spare at each end."""
+    return int(min(span, 1e15) * binning.density) + binning.order + 1
+
+
+def spread_nanoseconds(costs: Costs, reached: Sequence[float]) -> float:
+    runs = math.prod(reached[:-1])
+    return len(reached) * costs.row + runs * (costs.run + reached[-1] * costs.add)
+
+
+def _cell_nanoseconds(costs: Costs, cells: float, binning: Binning) -> float:
+    return cells * costs.cell * (0.6 + 0.15 * binning.density)  # the filter grows with density
+
+
+def plan_grid(
+    costs: Costs,
+    rows: float,
+    spans: list[float],
+    steps: list[float],
+    sizes: tuple[int, ...],
+    kernel: Kernel,
+    tol: float,
+) -> GridPlan:
+    """`spans` is what must be binned and `steps` the output's spacing, both in kernel widths."""
+    d, nodes = len(sizes), math.prod(sizes)
+    reach = kernel.reach(tol / d / 2)
+    touched = [min(2 * reach / step, size) for step, size in zip(steps, sizes, strict=True)]
+
+    def stretched(reached: Sequence[float]) -> float:
+        reached = [count + 1 for count in reached]
+        return rows * (spread_nanoseconds(costs, reached) + costs.share * sum(reached))
+
+    best = GridPlan(stretched(touched) + nodes, None, (True,) * d, sizes)
+    if kernel.compact:
+        return best
+    widest_first = sorted(range(d), key=lambda axis: -steps[axis])
+    for count in range(1 + min(d - 1, sum(step > 1 for step in steps))):
+        direct = tuple(axis in widest_first[:count] for axis in range(d))
+        for binning in binnings(tol / d, 1):
+            shape = tuple(sizes[j] if direct[j] else nodes_for(spans[j], binning) for j in range(d))
+            cells = math.prod(shape)
+            reached = [touched[j] if direct[j] else binning.order for j in range(d)]
+            cost = stretched(reached) if count else rows * spread_nanoseconds(costs, reached)
+            cost += _cell_nanoseconds(costs, (d - count) * (cells + nodes) / 2, binning)
+            cost += sum(sizes) * binning.density * costs.share  # the filter's own shares
+            if cost < best.nanoseconds and cells <= MOST_CELLS:
+                best = GridPlan(cost, binning, direct, shape)
+    return best
+
+
+def plan_field(
+    costs: Costs, rows: float, spans: list[float], error: float, least_density: float = 0.0
+) -> tuple[float, Binning]:
+    """Nanoseconds and binning for a field that `rows` are spread to or gathered from."""
+    d, best = len(spans), None
+    for binning in binnings(error / d, 2):
+        if binning.order < 4:  # ascents need second derivatives
+            continue
+        if binning.density < least_density:
+            binning = binning._replace(density=least_density)
+        cells = math.prod(nodes_for(span, binning) for span in spans)
+        cost = rows * spread_nanoseconds(costs, [binning.order] * d)
+        cost += _cell_nanoseconds(costs, 2 * d * cells, binning)
+        rank = max(cells, MOST_CELLS // 2), cost
+        if best is None or rank < best[0]:
+            best = rank, binning
+    assert best is not None
+    return best[0][1], best[1]
+
+
+def alike(*traits: Host) -> Iterator[Members]:
+    """Members whose positive traits, `(members, ...)`, are close enough to share one plan."""
+    members = len(traits[0])
+    if members == 1:
+        yield slice(None)
+        return
+    stacked = np.column_stack([trait.reshape(members, -1) for trait in traits])
+    classes = np.floor(np.log2(np.clip(stacked / stacked.min(axis=0), 1, 1e30))).astype(np.int64)
+    keys = classes @ 101 ** (np.arange(classes.shape[1]) % 9)
+    order = np.argsort(keys, kind="stable")
+    yield from np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
+
+
+def portions(members: Members, cells: int, backend_name: str) -> list[Members]:
+    """Cut a set of members, of this many cells each, into parts to be worked on at once."""
+    if isinstance(members, slice):
+        return [members]
+    together = max(1, CELLS_AT_ONCE.get(backend_name, 1 << 21) // cells)
+    return [members[start : start + together] for start in range(0, len(members), together)]

@@ -1,0 +1,40 @@
+"""Piecewise polynomials, in the form that the primitives take (see `gpukde_kernels.interface`)."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpukde_kernels.rows import Array, Host
+
+
+def chebyshev_nodes(count: int) -> Host:
+    """In (0, 1), ascending."""
+    return 0.5 - 0.5 * np.cos(np.pi * (np.arange(count) + 0.5) / count)
+
+
+def tabulate(function: Callable[[Host], Host], width: int, degree: int) -> Host:
+    """The table that gives a node at 0 the share `function(position)`."""
+    t = chebyshev_nodes(degree + 1)
+    values = function(t[:, None] + (width / 2 - 1 - np.arange(width)))
+    return np.linalg.solve(np.vander(t, increasing=True), values)
+
+
+def integral(table: Host) -> Host:
+    """The table of the area to the left. Beyond its right end that stays at the whole area."""
+    result = np.vstack([np.zeros(table.shape[1]), table / np.arange(1, len(table) + 1)[:, None]])
+    areas = result.sum(axis=0)
+    result[0] = areas.sum() - areas.cumsum()
+    return result
+
+
+def evaluate(table: Array, position: Array, xp: Any = np) -> Array:
+    """The share of a node at 0, held at its end values outside the table."""
+    width = table.shape[1]
+    place = xp.clip(position + width / 2, 0, width)
+    piece = xp.minimum(place.astype(np.int64), width - 1)
+    t, piece = place - piece, width - 1 - piece
+    result = table[-1][piece]
+    for power in range(len(table) - 2, -1, -1):
+        result = result * t + table[power][piece]
+    return result
