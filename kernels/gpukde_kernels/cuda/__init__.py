@@ -12,8 +12,9 @@ from .requirements import check_requirements
 
 class CudaBackend:
     name = "cuda"
-    # Estimates from the instruction and memory rates of an H100, not measurements.
-    costs = Costs(row=0.002, add=0.001, run=0.002, cell=0.05, share=0.02, pair=0.005)
+    # Estimates from the instruction and memory rates of an H100, not measurements. `cell` is set
+    # high, because a finer lattice also sends more rows past the shared-memory tile.
+    costs = Costs(row=0.0015, add=0.0005, run=0.0003, cell=0.2, share=0.2, pair=0.005)
 
     def __init__(self, large_tiles: bool = True) -> None:
         """With `large_tiles=False`, binning keeps to the 48 KB that every block may have."""
