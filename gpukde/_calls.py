@@ -71,7 +71,7 @@ def marginals(draws: Any, size: Any = None, extent: Any = None, **options: Any) 
     return density(Marginals(draws), size, extent, **options)
 
 
-def bandwidth(x: Any, rule: str = "silverman", **options: Any) -> Any:
+def bandwidth(x: Any, rule: str = "auto", **options: Any) -> Any:
     """The bandwidth that a rule chooses: a float, or shape ``(..., d)``.
 
     Parameters

@@ -65,7 +65,7 @@ class Fit:
         members = np.flatnonzero(~empty) if empty.any() else slice(None)
         sample = self.sample.take(members)
         sample = sample if self.support is None else self.support.for_rules(sample)
-        found, summary = apply(rule, sample), sample.summary
+        found, summary = apply(rule, sample, self.support), sample.summary
         self._values = np.full((len(empty), sample.d), np.nan)
         only = np.clip(summary.mean, summary.low, summary.high)
         self._values[members] = np.where(degenerate(sample), only, np.nan)

@@ -24,7 +24,7 @@ class Options:
     """See `KDE` for what each one means."""
 
     weights: Any = None
-    bandwidth: Any = "silverman"
+    bandwidth: Any = "auto"
     covariance: Any = None
     adjust: float = 1.0
     kernel: str = "gaussian"

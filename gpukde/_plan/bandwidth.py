@@ -14,7 +14,7 @@ from . import thumb
 from .covariance import COLLINEAR, scott_covariance, smallest_correlation
 
 # A rule gets only members with weight and with spread on every axis, and returns `(members, d)`.
-RULES: dict[str, Callable[[Sample], Host]] = {"scott": thumb.scott, "silverman": thumb.silverman}
+RULES: dict[str, Callable[[Sample], Host]] = {"auto": thumb.silverman, "scott": thumb.scott, "silverman": thumb.silverman}
 # These return `(members, d, d)`, and get no collinear member either.
 COVARIANCE_RULES: dict[str, Callable[[Sample], Host]] = {"scott": scott_covariance}
 
@@ -31,7 +31,7 @@ def given_bandwidth(value: Any, layout: Layout, members: int, d: int) -> Host:
     return (array.reshape(-1, d) if array.ndim else array) + np.zeros((members, d))
 
 
-def bandwidth_by_rule(rule: str, sample: Sample) -> Host:
+def bandwidth_by_rule(rule: str, sample: Sample, support: Any) -> Host:
     """NaN on the axes that have no spread. A member's other axes then get a rule of thumb."""
     check_choice("bandwidth", rule, tuple(RULES))
     flat = thumb.degenerate(sample)
@@ -59,7 +59,7 @@ def given_covariance(value: Any, layout: Layout, members: int, d: int) -> Host:
     return (array + array.mT) / 2 + np.zeros((members, d, d))
 
 
-def covariance_by_rule(rule: str, sample: Sample) -> Host:
+def covariance_by_rule(rule: str, sample: Sample, support: Any) -> Host:
     """NaN for members that are degenerate or collinear."""
     check_choice("covariance", rule, tuple(COVARIANCE_RULES))
     result = np.full((sample.members, sample.d, sample.d), np.nan)
