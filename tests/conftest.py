@@ -43,9 +43,10 @@ def simulated(monkeypatch):
     from simulated_gpu.variants import variants
 
     monkeypatch.setitem(_backends._loaded, "cuda", simulation().backend)
+    known = set(variants())  # now, before the test patches anything
     card.reset_counts()
     yield simulation()
-    assert set(card.launches) <= set(variants()), "add this launch to simulated_gpu/variants.py"
+    assert set(card.launches) <= known, "add this launch to simulated_gpu/variants.py"
 
 
 @pytest.fixture
