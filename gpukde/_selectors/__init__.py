@@ -1,0 +1,1 @@
+"""Rules that choose the bandwidth from the shape of the data."""

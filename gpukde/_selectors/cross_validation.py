@@ -1,0 +1,102 @@
+"""The search for the largest local optimum of a cross-validation score.
+
+All axes first shrink together from the oversmoothed bandwidth. Then each moves alone, in ever
+shorter strides. The search works in logarithms.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from gpukde_kernels.rows import Host
+
+from .._estimators.support import Support
+from .._feedback import in_steps
+from .._inputs.sample import Sample
+from .._plan.thumb import standard_deviation
+from .rules import auto, report_failures
+from .scores import Folds, least_squares, likelihood
+
+STRIDES = 0.22, 0.12, 0.04
+MOST_STRIDES = 80  # along one direction
+WIDEST = 8.0  # times the oversmoothed bandwidth
+NARROWEST = 1 / 16  # times "auto"
+MOST_UNROUNDED = 5000.5  # effective samples
+CELL = 1 / 3  # times "auto"; a search on rounded rows stops at one cell
+
+Score = Callable[[Folds, Host], float]
+
+
+def lscv(sample: Sample, support: Support | None) -> Host:
+    return _cross_validate("lscv", sample, support)
+
+
+def mlcv(sample: Sample, support: Support | None) -> Host:
+    return _cross_validate("mlcv", sample, support)
+
+
+def oversmoothed(sample: Sample) -> Host:
+    """Terrell's (1990) bound on the best bandwidth of any density with this spread."""
+    d, size = sample.d, sample.effective_size[:, None]
+    top = (d + 6) / 2 * math.log(d + 8) - d * math.log(2)
+    bottom = math.log(16 * (d + 2)) + math.lgamma(d / 2 + 4) + np.log(size)
+    return standard_deviation(sample) * np.exp((top - bottom) / (d + 4))
+
+
+def _cross_validate(rule: str, sample: Sample, support: Support | None) -> Host:
+    result, starts = auto(sample, support).copy(), oversmoothed(sample)
+    found = np.zeros(sample.members, bool)
+    for member in in_steps(range(sample.members)):
+        one, guess = sample.take(np.array([member])), result[member]
+        folds, narrowest = None, CELL * guess
+        if one.effective_size[0] > MOST_UNROUNDED:
+            folds = Folds.of_cells(one, support, narrowest)
+        if folds is None:
+            folds, narrowest = Folds.of_rows(one, support), NARROWEST * guess
+        score: Score = likelihood
+        if rule == "lscv":
+            score = partial(least_squares, log_volume=float(np.log(guess).sum()))
+        best = _search(partial(score, folds), np.maximum(starts[member], guess), narrowest)
+        if best is not None:
+            result[member], found[member] = best, True
+    report_failures(rule, found, "bandwidth='auto'")
+    return result
+
+
+def _search(score: Callable[[Host], float], start: Host, narrowest: Host) -> Host | None:
+    d, least = len(start), np.log(narrowest / start)
+
+    def along(place: Host, direction: Host, stride: float) -> Host:
+        """To the nearest minimum, or the first place beyond the limits. Downwards is tried first."""
+        step = -stride * direction
+        behind, here, ahead = None, score(start * np.exp(place)), score(start * np.exp(place + step))
+        if not ahead < here:
+            step, behind = -step, ahead
+            ahead = score(start * np.exp(place + step))
+        for _ in range(MOST_STRIDES):
+            if not ahead < here:
+                break
+            place, behind, here = place + step, here, ahead
+            if (place < least).any() or place.max() > math.log(WIDEST):
+                return place
+            ahead = score(start * np.exp(place + step))
+        else:
+            return place - np.inf
+        assert behind is not None
+        bend = behind - 2 * here + ahead
+        return place + step * ((behind - ahead) / (2 * bend) if 0 < bend < np.inf else 0)
+
+    place = along(np.zeros(d), np.ones(d), STRIDES[0])
+    if place.max() > math.log(WIDEST):
+        return None
+    if d > 1 and np.isfinite(place).all():
+        place = np.maximum(place, least)  # one axis may have reached its limit before its turn
+    for stride in STRIDES[1:]:
+        for direction in np.eye(d):
+            if (place < least).any():
+                return None
+            # An axis that tells nothing may want any width; the others can still be settled.
+            place = np.minimum(along(place, direction, stride), math.log(WIDEST))
+    return None if (place < least).any() else start * np.exp(place)
