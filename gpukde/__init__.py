@@ -1,8 +1,31 @@
 """Kernel density estimation and mode finding on very large samples, on a GPU or a CPU."""
 
 from ._calls import bandwidth, density, marginals, mode
+from ._histograms.calls import histogram, regressogram
 from ._kde import KDE
+from ._neighbors.density import knn_density
 from ._results.grid import Grid, Plan
+from ._results.histogram import Histogram
+from ._results.modes import Modes
+from ._results.surface import Surface
+from ._smoothers.smoother import Smoother
+from ._smoothers.spline import spline
 
-__all__ = ["KDE", "Grid", "Plan", "bandwidth", "density", "marginals", "mode"]
+__all__ = [
+    "KDE",
+    "Grid",
+    "Histogram",
+    "Modes",
+    "Plan",
+    "Smoother",
+    "Surface",
+    "bandwidth",
+    "density",
+    "histogram",
+    "knn_density",
+    "marginals",
+    "mode",
+    "regressogram",
+    "spline",
+]
 __version__ = "0.1.0"

@@ -68,6 +68,16 @@ class Costs(NamedTuple):
     pair: float  # one term of an exact sum
 
 
+class Search(Protocol):
+    """Samples made ready for finding neighbours. It can be pickled, and shared by threads."""
+
+    def nearest(self, points: Array, k: int) -> tuple[Array, Array]:
+        """Ascending Euclidean distances from finite `(m, d)` points, and their rows; `(m, k)` each.
+
+        `k` is at most the number of samples. Rows at equal distances come in any order.
+        """
+
+
 class Backend(Protocol):
     name: str
     xp: Any  # numpy or cupy
@@ -142,3 +152,13 @@ class Backend(Protocol):
 
         With `pull` (Gaussian only), also the mean of `t` weighted by the terms, `(m, d)`.
         """
+
+    def count(self, rows: Rows, edges: Sequence[Host]) -> tuple[Array, Tally]:
+        """The weight of one member's rows in each bin, `(channels, *bins)`.
+
+        A bin holds `edges[k] <= x < edges[k + 1]`, and an axis's last holds its right edge too.
+        If `rows` has one more column than there are axes, a second channel sums weight times that.
+        """
+
+    def neighbors(self, samples: Array) -> Search:
+        """For finite samples `(n, d)`, whose squared distances do not overflow."""

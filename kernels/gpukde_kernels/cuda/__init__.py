@@ -20,7 +20,7 @@ class CudaBackend:
         """With `large_tiles=False`, binning keeps to the 48 KB that every block may have."""
         check_requirements()
         large_tiles &= os.environ.get("GPUKDE_LARGE_TILES") != "0"
-        from . import direct, filter, gather, gpu, spread, summarize
+        from . import count, direct, filter, gather, gpu, neighbors, spread, summarize
 
         self.xp = gpu.cupy
         self.asarray = gpu.asarray
@@ -32,3 +32,5 @@ class CudaBackend:
         self.box = filter.box
         self.gather = gather.gather
         self.direct = direct.direct
+        self.count = count.count
+        self.neighbors = neighbors.TiledSearch

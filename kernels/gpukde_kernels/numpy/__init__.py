@@ -2,9 +2,11 @@
 
 from ..host import OnHost
 from ..interface import Costs
+from .count import count
 from .direct import direct
 from .filter import box, filter
 from .gather import gather
+from .neighbors import KdTree
 from .spread import spread
 from .summarize import summarize
 
@@ -19,3 +21,5 @@ class NumpyBackend(OnHost):
     box = staticmethod(box)
     gather = staticmethod(gather)
     direct = staticmethod(direct)
+    count = staticmethod(count)
+    neighbors = staticmethod(KdTree)

@@ -38,6 +38,8 @@ def _call_everything(backend, tiles):
         backend.spread(rows, lattice, (16,) * d, [table] * d, 0, lattice.step)
         backend.gather(values, lattice, table, rows)
     backend.summarize(rows)
+    backend.count(rows, [np.arange(2.0)] * 4)
+    backend.neighbors(backend.asarray(one)).nearest(backend.asarray(one), 1)
     backend.filter(values, 1, one[None], one)
     backend.box(values, 1, np.ones(1, int), one[0])
     sums = Sums(*map(backend.asarray, (np.zeros((1, 4)), [0], [0], [1])))

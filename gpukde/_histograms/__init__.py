@@ -1,0 +1,1 @@
+"""Counts and means in bins with exact edges."""

@@ -1,0 +1,154 @@
+"""From `bins` and `extent` to edges, as NumPy chooses them."""
+
+import math
+import operator
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpukde_kernels.rows import Host
+
+from .._inputs.options import check_choice, small_array
+from .._inputs.sample import Sample
+from .._plan.extent import read_extent
+from .counts import count
+
+RULES = ("auto", "fd", "rice", "scott", "sqrt", "sturges")
+MOST_CELLS = 1 << 26
+QUARTILE_BINS, QUARTILE_PASSES = 1 << 14, 6
+
+
+class _Inside(NamedTuple):
+    """One column's values within the extent."""
+
+    weight: float
+    size: float  # Kish's
+    low: float
+    high: float
+    sd: float
+    integers: bool
+
+
+def choose_edges(sample: Sample, d: int, bins: Any, extent: Any) -> list[Host]:
+    """For the sample's first `d` columns."""
+    wanted = _per_axis(bins, d)
+    edges = {j: _given(one) for j, one in enumerate(wanted) if np.ndim(one)}
+    sizes = [len(edges[j]) - 1 if j in edges else 0 for j in range(d)]
+    if len(edges) < d:
+        if extent is None:
+            low, high = sample.summary.low[0, :d], sample.summary.high[0, :d]
+            low, high = low - 0.5 * (low == high), high + 0.5 * (low == high)
+        else:
+            (low,), (high,) = read_extent(extent, d, 1)
+        for j, one in enumerate(wanted):
+            if isinstance(one, str):
+                sizes[j] = _by_rule(one, sample, j, d, (low[j], high[j]))
+            elif j not in edges:
+                sizes[j] = _number(one)
+    if math.prod(size + 2 for size in sizes) > MOST_CELLS:
+        raise ValueError(
+            f"{tuple(sizes)} bins are too many to hold; pass a narrower extent=, "
+            f"or bins={max(int(MOST_CELLS ** (1 / d)) - 2, 1)} or fewer"
+        )
+    return [edges[j] if j in edges else _even(low[j], high[j], sizes[j]) for j in range(d)]
+
+
+def _per_axis(bins: Any, d: int) -> list[Any]:
+    if isinstance(bins, str) or not hasattr(bins, "__len__") or getattr(bins, "ndim", 1) == 0:
+        return [bins] * d
+    return list(bins) if len(bins) == d else [bins] * d
+
+
+def _number(bins: Any) -> int:
+    if not isinstance(bins, Integral) or int(bins) < 1:
+        raise ValueError(f"bins must be a positive integer, a rule or edges, not {bins!r}")
+    return int(bins)
+
+
+def _given(bins: Any) -> Host:
+    edges = small_array(bins, "bins")
+    if edges.ndim != 1 or len(edges) < 2 or not (edges[:-1] <= edges[1:]).all():
+        raise ValueError("bins must be two or more ascending edges, or one entry per axis")
+    return edges
+
+
+def _even(low: float, high: float, bins: int) -> Host:
+    edges = np.linspace(low, high, bins + 1)
+    if not (edges[:-1] < edges[1:]).all():
+        raise ValueError(f"float64 cannot hold {bins} bins from {low} to {high}; pass fewer")
+    return edges
+
+
+def _by_rule(rule: str, sample: Sample, axis: int, d: int, extent: tuple[float, float]) -> int:
+    check_choice("bins", rule, RULES)
+    inside = _inside(sample, axis, extent)
+    if inside is None:
+        return 1
+    # The best width shrinks as n^(-1/(d + 2)), and the rules are written for n^(-1/3).
+    n, span = inside.size ** (3 / (d + 2)), inside.high - inside.low
+    widths = {
+        "sqrt": span / np.sqrt(n),
+        "sturges": span / (np.log2(n) + 1.0),
+        "rice": span / (2.0 * n ** (1.0 / 3)),
+        "scott": (24.0 * np.pi**0.5 / n) ** (1.0 / 3.0) * inside.sd,
+    }
+
+    def bins(iqr: float) -> int:
+        fd = 2.0 * iqr * n ** (-1.0 / 3.0)
+        auto = min(max(fd, widths["sqrt"] / 2), widths["sturges"])
+        width = {**widths, "fd": fd, "auto": auto}[rule]
+        if not width > 0:
+            return 1
+        width = max(width, 1) if inside.integers else width
+        return math.ceil(min((extent[1] - extent[0]) / width, 1e18))
+
+    if rule in widths:
+        return bins(0.0)
+    for least, likely, most in _interquartile_ranges(sample, axis, inside):
+        found = bins(likely)
+        if bins(least) == bins(most) and (least > 0 or rule == "auto"):
+            break
+    return found
+
+
+def _inside(sample: Sample, axis: int, extent: tuple[float, float]) -> _Inside | None:
+    whole, window = sample.summary, (np.full((1, 1), extent[0]), np.full((1, 1), extent[1]))
+    integers = sample.reduce(lambda b: b.rows.columns[axis].dtype.kind in "biu", operator.and_)
+
+    def of_block(block: Sample) -> list[Any]:
+        column = block.rows._replace(columns=(block.rows.columns[axis],))
+        return [block.backend.summarize(column, window)]
+
+    parts, column = [whole], axis
+    if whole.low[0, axis] < extent[0] or whole.high[0, axis] > extent[1]:
+        parts, column = sample.reduce(of_block, operator.add), 0
+    weights = np.array([part.weight[0] for part in parts])
+    low, high, mean, scatter = np.array(
+        [[a[0, column] for a in (p.low, p.high, p.mean, p.scatter)] for p in parts]
+    ).T
+    if not low.min() < high.max():
+        return None
+    weight = weights.sum()
+    variance = (scatter.sum() + weights @ (mean - weights @ mean / weight) ** 2) / weight
+    size = round(weight**2 / sum(part.squared_weight[0] for part in parts))
+    return _Inside(weight, size, low.min(), high.max(), math.sqrt(variance), integers)
+
+
+def _interquartile_ranges(sample: Sample, axis: int, inside: _Inside) -> Iterator[Host]:
+    """A lower bound, an estimate and an upper bound, closer after each pass over the rows.
+
+    The number of bins is a step function of the range, so no fixed accuracy would match NumPy.
+    """
+    places = np.array([0.25, 0.75]) * (inside.size - 1)
+    ranks, part = np.floor(places)[:, None] + [0, 1], places % 1
+    targets = (np.minimum(ranks, inside.size - 1) + 0.5) * inside.weight / inside.size
+    low, high = np.full((2, 2), inside.low), np.full((2, 2), inside.high)
+    for _ in range(QUARTILE_PASSES):
+        edges = np.unique(np.r_[inside.low, np.linspace(low, high, QUARTILE_BINS + 1).ravel()])
+        masses = sample.backend.to_host(count(sample, [edges], [axis])[0][0])
+        found = np.minimum(masses.cumsum().searchsorted(targets), len(edges) - 2)
+        low, high = edges[found], edges[found + 1]
+        lower, upper = (ends[:, 0] + part * (ends[:, 1] - ends[:, 0]) for ends in (low, high))
+        yield np.array([lower[1] - upper[0], lower[1] - lower[0], upper[1] - lower[0]])

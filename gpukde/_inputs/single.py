@@ -1,0 +1,78 @@
+"""Reading for the methods that take one sample and no batch, some with a response `y`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from gpukde_kernels.interface import Summary
+from gpukde_kernels.rows import Array
+
+from .._feedback import ProgressBar
+from .arrays import beside, read_table
+from .points import read_points
+from .read import Layout, read_sample, scope_of
+from .sample import Sample
+
+
+def read_single(x: Any, weights: Any, backend: str, nan_policy: str) -> tuple[Sample, Layout]:
+    with scope_of(x):
+        sample, layout = read_sample(x, weights, None, backend, nan_policy)
+    if layout.batch:
+        raise ValueError(f"x is a batch of shape {layout.batch}; pass shape (n,) or (n, d)")
+    return sample, layout
+
+
+def read_pairs(
+    x: Any, y: Any, weights: Any, backend: str, nan_policy: str
+) -> tuple[Sample, Layout]:
+    """A sample whose last column is `y`, so that a row is dropped or refused as a whole."""
+    sample, layout = read_single(x, weights, backend, nan_policy)
+    rows = sample.rows
+    with working(sample):
+        table = read_table(y, "y")
+        if table.shape not in ((len(rows.columns[0]),), (len(rows.columns[0]), 1)):
+            raise ValueError(
+                f"y has shape {table.shape} for {len(rows.columns[0])} rows of x; "
+                "pass one value per row"
+            )
+        rows = rows._replace(columns=(*rows.columns, beside(table.columns[0], rows.columns[0])))
+        if table.masked is not None:
+            masked = beside(table.masked, rows.columns[0])
+            kept = ~masked if rows.weights is None else np.where(masked, 0, rows.weights)
+            rows = rows._replace(weights=kept)
+    return Sample(rows, sample.backend_name, nan_policy), layout
+
+
+def check_pairs(sample: Sample) -> Summary:
+    """The summary of pairs, with errors that name `y` too."""
+    try:
+        return sample.summary
+    except ValueError as error:
+        raise ValueError(str(error).replace("x has", "x or y has", 1)) from None
+
+
+def present_rows(sample: Sample, copy: bool = True) -> tuple[list[Array], Array | None]:
+    """Float64 columns and weights of the rows that count, where the back end computes."""
+    _ = sample.summary  # which checks the rows
+    (chunk,) = sample.rows.chunks(sample.backend, int(sample.counts[0]))
+    if chunk.weights is None:
+        return [column.copy() if copy else column for column in chunk.columns], None
+    present = sample.xp.flatnonzero(chunk.weights > 0)
+    return [column[present] for column in chunk.columns], chunk.weights[present]
+
+
+def read_flat_points(
+    points: Any, layout: Layout, d: int, backend: Any
+) -> tuple[list[Array], tuple[int, ...]]:
+    """1-D columns, and the shape of the result."""
+    columns, shape = read_points(points, layout, d, backend)
+    return [column[0] for column in columns], shape
+
+
+@contextmanager
+def working(sample: Sample) -> Iterator[None]:
+    """On the sample's device, with infinities and underflow as a part of the arithmetic."""
+    with scope_of(sample.rows.columns[0]), np.errstate(all="ignore"), ProgressBar():
+        yield

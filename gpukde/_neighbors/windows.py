@@ -1,0 +1,103 @@
+"""The `k` nearest rows of each point.
+
+Rows at the `k`-th distance share the places that nearer rows leave, so row order decides nothing.
+Equal rows are searched as one site, so heavy ties cost no more than distinct rows.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from numbers import Integral
+from typing import Any, NamedTuple
+
+from gpukde_kernels.interface import Backend
+from gpukde_kernels.rows import Array
+
+from .._backends import load
+from .._feedback import in_steps
+from .._plan.thumb import ORDINARY_RANGE
+from .sites import merge_equal
+
+TIE = 1e-10  # distances this close, relatively, are equal but for rounding
+VALUES_AT_ONCE = {"cuda": 1 << 23}
+FARTHEST = 1e150  # coordinate whose square is safe
+
+
+class Window(NamedTuple):
+    """Around some of the points: `(m,)` or `(m, width)` arrays, nearest sites first."""
+
+    place: Array  # among all the points
+    site: Array
+    distance: Array
+    count: Array  # of the rows at each site
+
+    def shares(self, xp: Any, k: int) -> tuple[Array, Array]:
+        """The distance of the `k`-th row, `(m, 1)`, and how much each site's rows count, 0 to 1."""
+        last = (xp.cumsum(self.count, axis=1) < k).sum(axis=1, keepdims=True)
+        radius = xp.take_along_axis(self.distance, last, 1)
+        nearer = self.distance < radius * (1 - TIE)
+        tied = ~nearer & (self.distance <= radius * (1 + TIE))
+        left = k - (self.count * nearer).sum(axis=1, keepdims=True)
+        return radius, nearer + tied * (left / (self.count * tied).sum(axis=1, keepdims=True))
+
+
+class Neighbors:
+    def __init__(self, columns: Sequence[Array], backend_name: str, labels: Array = None) -> None:
+        """Rows of different `labels` are kept in different sites."""
+        self._backend_name, xp = backend_name, load(backend_name).xp
+        self.size = len(columns[0])
+        merged = merge_equal(xp, [*columns] if labels is None else [*columns, labels])
+        self.row, self.site = merged or (xp.arange(self.size),) * 2
+        self.counts = xp.bincount(self.site)
+        samples = xp.stack([column[self.row] if merged else column for column in columns], axis=1)
+        largest = max(float(samples.max()), -float(samples.min()))
+        ordinary = ORDINARY_RANGE[0] < largest < ORDINARY_RANGE[1]
+        self._unit = 1.0 if ordinary else math.ldexp(0.5, math.frexp(largest)[1])
+        self._search = self.backend.neighbors(samples if ordinary else samples / self._unit)
+
+    @property
+    def backend(self) -> Backend:
+        return load(self._backend_name)
+
+    def totals(self, amounts: Array | None) -> Array:
+        """Per site, the sum of an amount per row; of ones for None."""
+        return self.counts if amounts is None else self.backend.xp.bincount(self.site, amounts)
+
+    def windows(self, columns: Sequence[Array], k: int, cost: int = 1) -> Iterator[Window]:
+        """Wide enough for `k` rows and their ties. Points that are not finite are left out.
+
+        `cost` is how many values the caller will hold per neighbour.
+        """
+        xp, sites = self.backend.xp, len(self.row)
+        points = xp.stack(list(columns), axis=1)
+        pending = xp.flatnonzero(xp.isfinite(points).all(axis=1))
+        points, width = xp.clip(points / self._unit, -FARTHEST, FARTHEST), k + 1
+        while len(pending):
+            width, unfinished = min(width, sites), []
+            together = max(1, VALUES_AT_ONCE.get(self._backend_name, 1 << 19) // (width * cost))
+            for start in in_steps(range(0, len(pending), together)):
+                place = pending[start : start + together]
+                distance, site = self._search.nearest(points[place], width)
+                window = Window(place, site, distance * self._unit, self.counts[site])
+                if width < sites:
+                    inner = distance * (1 + TIE) < distance[:, -1:]
+                    done = (window.count * inner).sum(axis=1) >= k
+                    unfinished.append(place[~done])
+                    if len(unfinished[-1]):
+                        window = Window(*(part[done] for part in window))
+                if len(window.place):
+                    yield window
+            pending, width = xp.concatenate([pending[:0], *unfinished]), 3 * width
+
+
+def check_k(k: Any, size: int) -> int:
+    if isinstance(k, bool) or not isinstance(k, Integral) or not 1 <= int(k) <= size:
+        raise ValueError(f"k must be a whole number from 1 to n_samples={size}, not {k!r}")
+    return int(k)
+
+
+def candidates_for_k(most: int) -> list[int]:
+    """Every number up to 16, and then steps of an eighth."""
+    found = [1]
+    while (following := found[-1] + max(1, found[-1] // 8)) <= most:
+        found.append(following)
+    return found

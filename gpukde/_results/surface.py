@@ -1,0 +1,35 @@
+"""A fitted curve or surface on a grid."""
+
+from dataclasses import dataclass
+
+from gpukde_kernels.rows import Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Surface:
+    """A smoother's fit on a regular grid.
+
+    Attributes
+    ----------
+    axes : tuple of arrays
+        The nodes of each axis.
+    values : array
+        ``values[i, j]`` is the fit at ``(axes[0][i], axes[1][j])``; NaN out of the data's reach.
+    names : tuple of str, or None
+        The data frame's column names.
+
+    Examples
+    --------
+    >>> import gpukde
+    >>> gpukde.Smoother([0, 1, 2], [1, 3, 5], bandwidth=1).grid(5)
+    Surface(size=(5,), extent=[(0, 2)])
+    """
+
+    axes: tuple[Array, ...]
+    values: Array
+    names: tuple[str, ...] | None = None
+
+    def __repr__(self) -> str:
+        extent = ", ".join(f"({float(a[0]):.4g}, {float(a[-1]):.4g})" for a in self.axes)
+        names = "" if self.names is None else f", names={self.names}"
+        return f"Surface(size={self.values.shape}, extent=[{extent}]{names})"

@@ -1,0 +1,1 @@
+"""Regression: local fits, and the smoothing spline."""

@@ -1,0 +1,135 @@
+"""Local fits with a bandwidth, each by the cheapest method that keeps the promise.
+
+The points are halved, again and again, and each part keeps only the samples within its reach. A
+part is offered to fields, then to finer fields, where those would be faster than exact sums. They
+answer NaN where they are not sure, and exact sums take what is left.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpukde_kernels.rows import Array, Host
+
+from .._neighbors.sites import merge_equal
+from . import running
+from .fields import FIXED_NANOSECONDS, Fields, plan_fields
+from .pairs import Box, Pairs, box_of
+from .window import FixedWindow
+
+FIELD_ERROR = {1: 1e-3, 2: 3e-3, 3: 5e-3}  # per axis, in `tol` over the largest |y|
+FINEST_ERROR = 1e-12
+PAIR_NANOSECONDS = {"cuda": 0.05}  # per axis; 10 on the host
+SPLIT_NANOSECONDS = 30  # per row or point
+WIDE = 8  # reaches; a wider part may hold mostly empty space
+
+
+class _Part(NamedTuple):
+    pairs: Pairs
+    points: list[Array]
+    place: Array | None  # in the result; None for all of it
+    errors: tuple[float, ...]  # of the fast methods not yet tried
+
+    def keep(self, index: Array) -> "_Part":
+        place = index if self.place is None else self.place[index]
+        return self._replace(points=[u[index] for u in self.points], place=place)
+
+
+def fit_locally(
+    window: FixedWindow, pairs: Pairs, points: Sequence[Array], influence: bool = False
+) -> Sequence[Array]:
+    """The fits, and their influences if wanted. NaN at points that are not finite."""
+    xp, size = window.backend.xp, len(points[0])
+    result: list[Array] = []
+
+    def store(place: Array | None, found: Sequence[Array]) -> None:
+        if place is None:
+            result.extend(found[: 1 + influence])
+            return
+        result.extend(xp.full(size, np.nan) for _ in range(1 + influence - len(result)))
+        for target, values in zip(result, found, strict=False):
+            target[place] = values
+
+    parts = [_Part(pairs, list(points), None, _errors(window))]
+    while parts:
+        part = parts.pop()
+        if not len(part.points[0]):
+            continue
+        box, bad = box_of(window.backend, part.points)
+        if bad:
+            parts.append(part.keep(xp.flatnonzero(xp.isfinite(xp.stack(part.points)).all(axis=0))))
+            continue
+        reach = window.reach * window.bandwidth
+        part = part._replace(pairs=part.pairs.within(xp, box[0] - reach, box[1] + reach))
+        if not part.pairs.size:
+            continue
+        spans = (box[1] - box[0]) / reach
+        if (found := _fit_fast(window, part, box, spans, influence)) is not None:
+            store(part.place, found)
+            unsure = part.keep(xp.flatnonzero(xp.isnan(found[0])))
+            parts.append(unsure._replace(errors=part.errors[1:]))
+        elif _worth_halving(window, part, spans):
+            axis = int(spans.argmax())
+            low, high = box[0][axis], box[1][axis]
+            lower = part.points[axis] <= min(low / 2 + high / 2, np.nextafter(high, low))
+            parts += [part.keep(xp.flatnonzero(half)) for half in (lower, ~lower)]
+        else:
+            store(part.place, list(_fit_exactly(window, part.pairs, part.points)))
+    return result or [xp.full(size, np.nan) for _ in range(1 + influence)]
+
+
+def has_fast_method(window: FixedWindow) -> bool:
+    return len(window.bandwidth) <= (1 if window.kernel.compact else max(FIELD_ERROR))
+
+
+def _errors(window: FixedWindow) -> tuple[float, ...]:
+    if not has_fast_method(window):
+        return ()
+    if window.kernel.compact:
+        return (0.0,)
+    # A power of two, so that the filters of earlier calls serve again.
+    error = 2.0 ** np.floor(
+        np.log2(FIELD_ERROR[len(window.bandwidth)] * window.tol / window.largest)
+    )
+    return (float(error), FINEST_ERROR) if error > FINEST_ERROR else (FINEST_ERROR,)
+
+
+def _fit_fast(window: FixedWindow, part: _Part, box: Box, spans: Host, influence: bool) -> Any:
+    """None where exact sums or halving would be cheaper."""
+    pairs, size = part.pairs, len(part.points[0])
+    each = PAIR_NANOSECONDS.get(window.backend_name, 10.0) * len(spans)
+    exact = each * pairs.size * size / np.maximum(spans / 2.5, 1).prod()
+    if not part.errors or exact < FIXED_NANOSECONDS:
+        return None
+    if window.kernel.compact:
+        worth = running.NANOSECONDS * (pairs.size + size) < exact
+        return list(running.fit_running(window, pairs, part.points[0])) if worth else None
+    if (np.spacing(np.maximum(-box[0], box[1])) > window.bandwidth / 64).any():
+        return None  # float64 cannot place a lattice there
+    plan = plan_fields(window, pairs, box, size, part.errors[0])
+    halving = 2 * FIXED_NANOSECONDS + SPLIT_NANOSECONDS * (pairs.size + size)
+    hollow = spans.max() > WIDE and plan.cell_nanoseconds > halving
+    if hollow or not plan.fits or plan.nanoseconds > exact:
+        return None
+    interpolate = (
+        len(part.errors) > 1
+    )  # which fails where the fit bends sharply, so not at the last
+    return Fields(window, pairs, box, plan.binning).fit(part.points, influence, interpolate)
+
+
+def _worth_halving(window: FixedWindow, part: _Part, spans: Host) -> bool:
+    terms = part.pairs.size * len(part.points[0])
+    if spans.max() > 1e6:  # offsets that large could overflow
+        return True
+    return terms > window.pairs_at_once and spans.max() > (0.5 if len(spans) <= 3 else 2)
+
+
+def _fit_exactly(window: FixedWindow, pairs: Pairs, points: list[Array]) -> Array:
+    """Tied rows and tied points are each taken once."""
+    xp = window.backend.xp
+    if len(points[0]) < 16 or pairs.size * len(points[0]) < 4 * window.pairs_at_once:
+        return window.exact(pairs, points)
+    if (found := merge_equal(xp, points)) is None:
+        return window.exact(pairs.merged(xp), points)
+    return window.exact(pairs.merged(xp), [u[found[0]] for u in points])[:, found[1]]

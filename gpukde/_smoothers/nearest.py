@@ -1,0 +1,52 @@
+"""Local fits to the `k` nearest rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gpukde_kernels.rows import Array
+
+from .._neighbors.windows import Neighbors, Window
+from .._plan.kernels import Kernel
+from .lines import fit_exactly
+from .pairs import Pairs
+
+GAUSSIAN_RADIUS = 2.5  # standard deviations from the point to its k-th neighbour
+
+
+class NearestFit:
+    def __init__(self, pairs: Pairs, backend_name: str, kernel: Kernel, degree: int) -> None:
+        self._kernel, self._degree = kernel, degree
+        self._neighbors = neighbors = Neighbors(pairs.columns, backend_name)
+        weights, products = neighbors.totals(pairs.weights), neighbors.totals(pairs.products)
+        self._sites = Pairs([x[neighbors.row] for x in pairs.columns], weights, products, pairs.box)
+
+    def fit(self, points: Sequence[Array], k: int) -> Array:
+        """Fits and influences, `(2, m)`."""
+        return self.fit_each(points, [k])[0]
+
+    def fit_each(self, points: Sequence[Array], ks: Sequence[int]) -> Array:
+        """For several ascending `k`, with one search."""
+        xp = self._neighbors.backend.xp
+        result = xp.full((len(ks), 2, len(points[0])), np.nan)
+        for window in self._neighbors.windows(points, ks[-1], len(points)):
+            near = self._sites.take(window.site)
+            offsets = [x - u[window.place, None] for x, u in zip(near.columns, points, strict=True)]
+            for number, k in enumerate(ks):
+                radius, shares = window.shares(xp, k)
+                radius, own = xp.where(radius > 0, radius, 1.0), shares[:, 0]
+                weights = self._tapered(xp, window, radius, shares) * near.weights
+                t = xp.stack(offsets, axis=1) / radius[:, None]
+                fits = fit_exactly(xp, t, near.y, weights, self._degree)
+                fits[1] *= own
+                result[number][:, window.place] = fits
+        return result
+
+    def _tapered(self, xp: Any, window: Window, radius: Array, shares: Array) -> Array:
+        if self._kernel.name == "uniform":
+            return shares
+        width = radius if self._kernel.compact else radius / GAUSSIAN_RADIUS
+        tapered = shares * self._kernel.heights(xp, window.distance, 0.0, width)
+        # Where every neighbour lies on the window's rim, they count alike.
+        return xp.where(tapered.max(axis=1, keepdims=True) > 1e-8, tapered, shares)

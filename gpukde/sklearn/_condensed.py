@@ -1,0 +1,109 @@
+"""Hart's condensed nearest neighbour rule.
+
+Rows are visited in turn, and one joins the subset if the subset so far would mislabel it. Each row
+remembers its distance to the nearest member of its own class and of another, so a visit searches
+only the members that have joined since the last.
+"""
+
+from typing import Any, Self
+
+import numpy as np
+
+from gpukde_kernels.rows import Host
+
+from .._neighbors.sites import fingerprints
+from .._neighbors.windows import TIE
+from ._neighbors_classifier import Voters
+from ._votes import Labelled, VotingClassifier
+
+LEAST_BLOCK, MOST_BLOCKS = 1024, 128  # rows that share one search
+
+
+class CondensedNearestNeighbors(VotingClassifier):
+    """1-NN on a subset that labels every training row correctly, but equal rows that disagree.
+
+    The subset is Hart's, for an order of visits that depends on the rows' values alone.
+
+    Parameters
+    ----------
+    backend : str
+        As for `gpukde.KDE`.
+
+    Attributes
+    ----------
+    classes_ : array of shape (classes,)
+    sample_indices_ : array of int
+        The training rows that were kept, ascending.
+
+    Examples
+    --------
+    >>> from gpukde.sklearn import CondensedNearestNeighbors
+    >>> model = CondensedNearestNeighbors().fit([[0], [1], [2], [8], [9]], list("aaabb"))
+    >>> print(len(model.sample_indices_), model.predict([[1.5], [7.0]]))
+    2 ['a' 'b']
+    """
+
+    def __init__(self, *, backend: str = "auto") -> None:
+        self.backend = backend
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Visit the rows again and again, until none joins the subset."""
+        rows, classes = self._read(X, y, None), len(self.classes_)
+        backend = rows.backend
+        order = backend.xp.argsort(fingerprints([*rows.columns, rows.codes]))
+        with np.errstate(all="ignore"):
+            kept = _condense(rows.take(order), classes)
+        self.sample_indices_ = np.sort(backend.to_host(order)[kept])
+        self._voters = Voters(rows.take(backend.asarray(self.sample_indices_)), classes)
+        return self
+
+    def _votes(self, X: Host) -> Host:
+        return self._voters.votes(X, 1)
+
+
+def _condense(rows: Labelled, classes: int) -> Host:
+    backend, size = rows.backend, len(rows.codes)
+    x, codes = backend.to_host(backend.xp.stack(rows.columns)), backend.to_host(rows.codes)
+    step = max(LEAST_BLOCK, size // MOST_BLOCKS)
+    blocks = [slice(start, start + step) for start in range(0, size, step)]
+    gaps = np.full((2, size), np.inf)  # to the nearest member of the row's class, and of another
+    kept, count, seen = np.empty(size, np.int64), 0, [-1] * len(blocks)
+    while min(seen) < count:
+        for number, block in enumerate(blocks):
+            if news := len(kept[max(seen[number], 0) : count]):
+                members = Voters(rows.take(backend.asarray(kept[count - news : count])), classes)
+                np.minimum(gaps[:, block], _gaps(members, rows.take(block)), out=gaps[:, block])
+            joined = _visit(x[:, block], codes[block], gaps[:, block])
+            # The block's earlier rows have not yet met those that joined after them.
+            seen[number] = count
+            kept[count : count + len(joined)] = np.add(joined, block.start)
+            count += len(joined)
+    return kept[:count]
+
+
+def _gaps(members: Voters, rows: Labelled) -> Host:
+    """Infinite for the kind of member that is not among the nearest."""
+    xp = rows.backend.xp
+    gaps = xp.empty((2, len(rows.codes)))
+    for window in members.neighbors.windows(rows.columns, 1):
+        own = members.codes[window.site] == rows.codes[window.place, None]
+        for kind, chosen in enumerate((own, ~own)):
+            gaps[kind][window.place] = xp.where(chosen, window.distance, np.inf).min(axis=1)
+    return rows.backend.to_host(gaps)
+
+
+def _visit(x: Host, codes: Host, gaps: Host) -> list[int]:
+    """The rows of one block that join. A tie with another class counts as a wrong label."""
+    joined: list[int] = []
+    unit, start = abs(x).max() or 1.0, 0  # so that squares neither overflow nor vanish
+    while True:
+        own, other = gaps[:, start:]
+        wrong = np.flatnonzero((own > 0) & (other <= own * (1 + 2 * TIE)))
+        if not len(wrong):
+            return joined
+        joined.append(row := start + int(wrong[0]))
+        gaps[0, row], start = 0.0, row + 1
+        distances = unit * np.sqrt(np.square((x[:, start:] - x[:, row, None]) / unit).sum(axis=0))
+        same = codes[start:] == codes[row]
+        for kind, chosen in enumerate((same, ~same)):
+            np.minimum(gaps[kind, start:], distances, out=gaps[kind, start:], where=chosen)

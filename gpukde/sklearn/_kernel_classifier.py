@@ -1,0 +1,144 @@
+"""A density per class, and Bayes' rule."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from gpukde_kernels.rows import Array, Host, Rows
+
+from .._estimators.mixture import Mixture
+from .._estimators.points.density import PointDensity
+from .._estimators.points.queries import Queries
+from .._inputs.options import Options, per_axis, small_array
+from .._inputs.sample import Sample
+from .._kde import KDE
+from .._plan.kernels import KERNELS
+from .._plan.thumb import scott
+from ._votes import Labelled, VotingClassifier, on_backend
+
+FACTORS = 2.0 ** np.arange(-4, 2.1, 0.5)  # of Scott's bandwidth, among which "cv" chooses
+
+
+class KernelClassifier(VotingClassifier):
+    """The class whose prior times kernel density is highest.
+
+    Densities are compared as logarithms, so the answer is right far from the data too. Where a
+    compact kernel reaches no sample, the probabilities are the priors.
+
+    Parameters
+    ----------
+    bandwidth : float, array of shape (d,) or str
+        Shared by the classes. "cv" takes the multiple of Scott's bandwidth with the least
+        leave-one-out error rate. Any rule of `gpukde.bandwidth` is applied to all the rows.
+    priors : array of shape (classes,), optional
+        Relative, in the order of `classes_`. By default, each class's share of the weight.
+    kernel, tol, backend
+        As for `gpukde.KDE`.
+
+    Attributes
+    ----------
+    classes_, priors_ : arrays of shape (classes,)
+    bandwidth_ : array of shape (d,)
+
+    Examples
+    --------
+    >>> from gpukde.sklearn import KernelClassifier
+    >>> model = KernelClassifier(1.0).fit([[0], [1], [2], [8], [9]], list("aaabb"))
+    >>> print(model.predict([[4.0], [1000.0]]))
+    ['a' 'b']
+    """
+
+    def __init__(
+        self,
+        bandwidth: Any = "cv",
+        *,
+        priors: Any = None,
+        kernel: str = "gaussian",
+        tol: float = 1e-3,
+        backend: str = "auto",
+    ) -> None:
+        self.bandwidth = bandwidth
+        self.priors = priors
+        self.kernel = kernel
+        self.tol = tol
+        self.backend = backend
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Weights are relative, and a row of weight zero is as good as deleted."""
+        Options(kernel=self.kernel, tol=self.tol)  # which checks them
+        rows = self._read(X, y, sample_weight)
+        xp, to_host, classes = rows.backend.xp, rows.backend.to_host, len(self.classes_)
+        rows = rows.take(xp.argsort(rows.codes, kind="stable"))
+        counts = to_host(xp.bincount(rows.codes, minlength=classes))
+        masses = to_host(xp.bincount(rows.codes, rows.weights, classes))
+        self._present, self.priors_ = counts > 0, self._settle_priors(masses)
+        by_class = Rows.of_counts(rows.columns, counts[self._present], rows.weights)
+        sample = Sample(by_class, rows.backend_name)
+        with np.errstate(all="ignore"):
+            self._log_gains = np.log(self.priors_ / masses)[self._present, None]
+            self.bandwidth_ = self._settle_bandwidth(rows, sample)
+        self._density = self._density_of(sample, self.bandwidth_)
+        return self
+
+    def _settle_priors(self, masses: Host) -> Host:
+        priors = masses if self.priors is None else small_array(self.priors, "priors")
+        if priors.shape != masses.shape or not (
+            (priors >= 0).all() and 0 < priors @ (masses > 0) < np.inf
+        ):
+            raise ValueError(
+                f"priors must be {len(masses)} numbers, one per class, none negative and not all "
+                f"zero; not {self.priors!r}"
+            )
+        return priors / priors.sum()
+
+    def _settle_bandwidth(self, rows: Labelled, sample: Sample) -> Host:
+        if not isinstance(self.bandwidth, str):
+            h = per_axis(self.bandwidth, "bandwidth", sample.d)
+            if not ((h > 0) & (h < np.inf)).all():
+                raise ValueError(f"bandwidth must be positive and finite, not {self.bandwidth!r}")
+            return h
+        h = scott(
+            Sample(Rows.of_counts(rows.columns, [len(rows.codes)], rows.weights), rows.backend_name)
+        )[0]
+        varied = np.flatnonzero(h > 0)
+        h = np.where(h > 0, h, 1.0)  # a constant column treats every class alike
+        if self.bandwidth == "cv":
+            index = rows.scored()
+            losses = [self._losses(rows, index, sample, factor * h) for factor in FACTORS]
+            return h * -min(zip(losses, -FACTORS, strict=True))[1]
+        if len(varied):
+            x = rows.backend.xp.stack([rows.columns[j] for j in varied], axis=1)
+            kde = KDE(x, weights=rows.weights, bandwidth=self.bandwidth, backend=self.backend)
+            h[varied] = small_array(kde.bandwidth, "bandwidth")
+        return h
+
+    def _density_of(self, sample: Sample, bandwidth: Host) -> PointDensity:
+        kernel = KERNELS[self.kernel]
+        widths = kernel.width(np.tile(bandwidth, (sample.members, 1)))
+        return PointDensity(Mixture(sample, widths, self.tol, kernel))
+
+    def _losses(self, rows: Labelled, index: Array, sample: Sample, h: Host) -> tuple[float, float]:
+        """With each of these rows left out of its class's sum. The priors stay as they are."""
+        scored, xp = rows.take(index), sample.xp
+        queries, skip = self._for_each_class(scored.columns, xp), xp.tile(index, sample.members)
+        logs = self._density_of(sample, h).exact_logs(queries, True, skip)
+        return scored.losses(self._posterior(sample.backend.to_host(logs), self._log_gains))
+
+    def _for_each_class(self, columns: Any, xp: Any) -> Queries:
+        members = int(self._present.sum())
+        return Queries(
+            tuple(xp.tile(u, members) for u in columns), np.full(members, len(columns[0]))
+        )
+
+    def _posterior(self, logs: Host, log_gains: Host) -> Host:
+        logs = logs.reshape(len(log_gains), -1) + log_gains
+        top = logs.max(axis=0)
+        votes = np.zeros((logs.shape[1], len(self.classes_)))
+        shares = np.where(top > -np.inf, np.exp(logs - top), self.priors_[self._present, None])
+        votes[:, self._present] = shares.T
+        return votes
+
+    def _votes(self, X: Host) -> Host:
+        backend = self._density.mixture.sample.backend
+        logs = self._density.density(self._for_each_class(on_backend(backend, X), backend.xp), True)
+        return self._posterior(backend.to_host(logs), np.log(self.priors_[self._present, None]))

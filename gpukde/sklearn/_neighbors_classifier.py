@@ -1,0 +1,95 @@
+"""Votes of the nearest neighbours."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from gpukde_kernels.rows import Array, Host
+
+from .._neighbors.windows import Neighbors, Window, candidates_for_k, check_k
+from ._votes import Labelled, VotingClassifier, on_backend
+
+MOST_K = 256
+
+
+class Voters:
+    def __init__(self, rows: Labelled, classes: int) -> None:
+        self.neighbors = neighbors = Neighbors(rows.columns, rows.backend_name, rows.codes)
+        self.codes, self._classes = rows.codes[neighbors.row], classes
+        self._weights = neighbors.totals(rows.weights)
+
+    def votes(self, X: Host, k: int) -> Host:
+        backend = self.neighbors.backend
+        votes = backend.xp.zeros((len(X), self._classes))
+        for window in self.neighbors.windows(on_backend(backend, X), k):
+            votes[window.place] = self._add_up(window, k, self._weights[window.site])
+        return backend.to_host(votes)
+
+    def losses(self, rows: Labelled, ks: Sequence[int]) -> list[tuple[float, float]]:
+        """Leave-one-out, for each of the ascending `k`, from one search."""
+        backend, index = rows.backend, rows.scored()
+        xp, scored, own_site = backend.xp, rows.take(index), self.neighbors.site[index]
+        votes = xp.zeros((len(ks), len(index), self._classes))
+        for window in self.neighbors.windows(scored.columns, ks[-1] + 1):
+            own = window.site == own_site[window.place, None]
+            own_weight = 1.0 if scored.weights is None else scored.weights[window.place, None]
+            weights = xp.maximum(self._weights[window.site] - own * own_weight, 0)
+            others = window._replace(count=window.count - own)
+            for number, k in enumerate(ks):
+                votes[number][window.place] = self._add_up(others, k, weights)
+        return [scored.losses(one) for one in backend.to_host(votes)]
+
+    def _add_up(self, window: Window, k: int, weights: Array) -> Array:
+        xp, size = self.neighbors.backend.xp, len(window.place)
+        cells = self.codes[window.site] + self._classes * xp.arange(size)[:, None]
+        amounts = window.shares(xp, k)[1] * weights
+        return xp.bincount(cells.ravel(), amounts.ravel(), size * self._classes).reshape(size, -1)
+
+
+class KNeighborsClassifier(VotingClassifier):
+    """The vote of the `k` nearest rows, by Euclidean distance.
+
+    Rows at the `k`-th distance share the places left, so their order changes no prediction.
+
+    Parameters
+    ----------
+    k : int or "cv"
+        "cv" takes the least leave-one-out error rate, for `k` up to 256.
+    backend : str
+        As for `gpukde.KDE`.
+
+    Attributes
+    ----------
+    classes_ : array of shape (classes,)
+    k_ : int
+
+    Examples
+    --------
+    >>> from gpukde.sklearn import KNeighborsClassifier
+    >>> model = KNeighborsClassifier(k=3).fit([[0], [1], [2], [8], [9]], list("aaabb"))
+    >>> print(model.predict([[1.5], [7.0]]))
+    ['a' 'b']
+    """
+
+    def __init__(self, k: Any = "cv", *, backend: str = "auto") -> None:
+        self.k = k
+        self.backend = backend
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """A weight multiplies its row's vote. `k` counts the rows of positive weight."""
+        rows = self._read(X, y, sample_weight)
+        size = len(rows.codes)
+        self._voters = Voters(rows, len(self.classes_))
+        if not (isinstance(self.k, str) and self.k == "cv"):
+            self.k_ = check_k(self.k, size)
+        elif size == 1:
+            self.k_ = 1
+        else:
+            ks = candidates_for_k(min(size - 1, MOST_K))
+            with np.errstate(all="ignore"):
+                self.k_ = min(zip(self._voters.losses(rows, ks), ks, strict=True))[1]
+        return self
+
+    def _votes(self, X: Host) -> Host:
+        return self._voters.votes(X, self.k_)

@@ -1,0 +1,107 @@
+"""What the classifiers share: labelled rows, fair ties, and leave-one-out scores."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import validate_data
+
+from gpukde_kernels.interface import Backend
+from gpukde_kernels.rows import Array, Host
+
+from .._backends import load
+from .._inputs.single import present_rows, read_single
+from .._neighbors.sites import fingerprints, some_rows
+from ._checks import checked_points, checked_weights
+
+TIED = 1e-9  # probabilities this close, relatively, are equal but for rounding
+SCORED = 2000  # rows that are left out in turn
+
+
+class Labelled(NamedTuple):
+    """The rows of positive weight, where the back end computes."""
+
+    columns: list[Array]
+    codes: Array  # places in `classes_`
+    weights: Array | None
+    backend_name: str
+
+    @property
+    def backend(self) -> Backend:
+        return load(self.backend_name)
+
+    def take(self, index: Array) -> "Labelled":
+        weights = None if self.weights is None else self.weights[index]
+        columns = [x[index] for x in self.columns]
+        return Labelled(columns, self.codes[index], weights, self.backend_name)
+
+    def scored(self) -> Array:
+        return some_rows(self.backend.xp, [*self.columns, self.codes], SCORED)
+
+    def losses(self, votes: Host) -> tuple[float, float]:
+        """The error rate with ties broken at random, then the Brier score to settle draws."""
+        to_host = self.backend.to_host
+        weights = None if self.weights is None else to_host(self.weights)
+        truth = to_host(self.codes)[:, None] == np.arange(votes.shape[1])
+        shares = normalized(votes)
+        leaders = _leaders(shares)
+        wrong = 1 - leaders[truth] / leaders.sum(axis=1)
+        squares = np.square(shares - truth).sum(axis=1)
+        error, brier = (float(np.average(loss, weights=weights)) for loss in (wrong, squares))
+        return round(error, 12), round(brier, 12)
+
+
+class VotingClassifier(ClassifierMixin, BaseEstimator, ABC):
+    backend: str
+
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> Labelled:
+        X, y = validate_data(self, X, y, dtype=np.float64)
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        sample, _ = read_single(X, checked_weights(sample_weight), self.backend, "raise")
+        columns, weights = present_rows(sample)
+        codes = codes if weights is None else codes[sample.rows.weights > 0]
+        return Labelled(columns, sample.backend.asarray(codes), weights, sample.backend_name)
+
+    @abstractmethod
+    def _votes(self, X: Host) -> Host:
+        """`(m, classes)`, in proportion to the probabilities."""
+
+    def predict_proba(self, X: Any) -> Host:
+        """The probability of each class in `classes_`.
+
+        Where several lead, one is raised by a few parts in 1e9. The point's coordinates pick it,
+        as if at random, so that no class is favoured and a point always gets the same answer.
+        """
+        X = checked_points(self, X)
+        with np.errstate(all="ignore"):
+            shares = normalized(self._votes(X))
+        leaders = _leaders(shares)
+        tied = np.flatnonzero(leaders.sum(axis=1) > 1)
+        ranks = leaders[tied].cumsum(axis=1)
+        drawn = (fingerprints(list(X[tied].T)) >> 24) % ranks[:, -1]
+        shares[tied, (ranks > drawn[:, None]).argmax(axis=1)] *= 1 + 3 * TIED
+        shares[tied] = normalized(shares[tied])
+        return shares
+
+    def predict(self, X: Any) -> Host:
+        """The most probable class."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+
+def normalized(votes: Host) -> Host:
+    """Each row's shares; equal ones where nobody voted."""
+    votes = votes + ~votes.any(axis=1, keepdims=True)
+    return votes / votes.sum(axis=1, keepdims=True)
+
+
+def on_backend(backend: Backend, X: Host) -> Sequence[Array]:
+    return [backend.asarray(np.ascontiguousarray(column)) for column in X.T]
+
+
+def _leaders(shares: Host) -> Host:
+    return shares >= shares.max(axis=1, keepdims=True) * (1 - TIED)

@@ -1,0 +1,11 @@
+"""Nearest neighbours: the k-d tree, searched by several threads."""
+
+from ..numpy.neighbors import KdTree
+from .threads import threads_for
+
+NEIGHBOR_NANOSECONDS = 300
+
+
+class ThreadedKdTree(KdTree):
+    def _threads(self, neighbors: int) -> int:
+        return threads_for(neighbors * NEIGHBOR_NANOSECONDS)
