@@ -1,7 +1,7 @@
 """The search for the largest local optimum of a cross-validation score.
 
-All axes first shrink together from the oversmoothed bandwidth. Then each moves alone, in ever
-shorter strides. The search works in logarithms.
+All axes first shrink together from the oversmoothed bandwidth. Then each moves alone, in shorter
+strides, until none does. The search works in logarithms.
 """
 
 import math
@@ -15,13 +15,15 @@ from gpukde_kernels.rows import Host
 from .._estimators.support import Support
 from .._feedback import in_steps
 from .._inputs.sample import Sample
-from .._plan.thumb import standard_deviation
+from .._plan.thumb import robust_scale, standard_deviation
 from .rules import auto, report_failures
 from .scores import Folds, least_squares, likelihood
 
-STRIDES = 0.22, 0.12, 0.04
+FIRST_STRIDE = 0.22
+STRIDES = 0.12, *[0.04] * 10  # of each round over the axes
 MOST_STRIDES = 80  # along one direction
-WIDEST = 8.0  # times the oversmoothed bandwidth
+MOST_INFLATED = 4.0  # the standard deviation over the robust scale
+WIDEST = 8.0  # times the starting bandwidth
 NARROWEST = 1 / 16  # times "auto"
 MOST_UNROUNDED = 5000.5  # effective samples
 CELL = 1 / 3  # times "auto"; a search on rounded rows stops at one cell
@@ -47,6 +49,8 @@ def oversmoothed(sample: Sample) -> Host:
 
 def _cross_validate(rule: str, sample: Sample, support: Support | None) -> Host:
     result, starts = auto(sample, support).copy(), oversmoothed(sample)
+    if rule == "lscv":  # outliers do not move its optimum, so they need not lengthen the way
+        starts *= np.minimum(1, MOST_INFLATED * robust_scale(sample) / standard_deviation(sample))
     found = np.zeros(sample.members, bool)
     for member in in_steps(range(sample.members)):
         one, guess = sample.take(np.array([member])), result[member]
@@ -69,9 +73,13 @@ def _search(score: Callable[[Host], float], start: Host, narrowest: Host) -> Hos
     d, least = len(start), np.log(narrowest / start)
 
     def along(place: Host, direction: Host, stride: float) -> Host:
-        """To the nearest minimum, or the first place beyond the limits. Downwards is tried first."""
+        """To the nearest minimum, downwards if possible, or the first place beyond a limit."""
         step = -stride * direction
-        behind, here, ahead = None, score(start * np.exp(place)), score(start * np.exp(place + step))
+        behind, here, ahead = (
+            None,
+            score(start * np.exp(place)),
+            score(start * np.exp(place + step)),
+        )
         if not ahead < here:
             step, behind = -step, ahead
             ahead = score(start * np.exp(place + step))
@@ -88,15 +96,18 @@ def _search(score: Callable[[Host], float], start: Host, narrowest: Host) -> Hos
         bend = behind - 2 * here + ahead
         return place + step * ((behind - ahead) / (2 * bend) if 0 < bend < np.inf else 0)
 
-    place = along(np.zeros(d), np.ones(d), STRIDES[0])
+    place = along(np.zeros(d), np.ones(d), FIRST_STRIDE)
     if place.max() > math.log(WIDEST):
         return None
     if d > 1 and np.isfinite(place).all():
         place = np.maximum(place, least)  # one axis may have reached its limit before its turn
-    for stride in STRIDES[1:]:
+    for stride in STRIDES:
+        before = place
         for direction in np.eye(d):
             if (place < least).any():
                 return None
             # An axis that tells nothing may want any width; the others can still be settled.
             place = np.minimum(along(place, direction, stride), math.log(WIDEST))
+        if stride == STRIDES[-1] and abs(place - before).max() < stride / 2:
+            break
     return None if (place < least).any() else start * np.exp(place)

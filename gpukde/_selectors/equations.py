@@ -13,6 +13,7 @@ from .spectra import ORDERS, Spectra, fall
 LOG_ROOT_2 = math.log(2) / 2
 NORMAL_IQR = 1.349
 OVERSMOOTHED = 1.144  # times sd n^(-1/5): no density's best bandwidth is wider (Terrell, 1990)
+# The noise of distinct rows may be that high by chance; a heap on one value, that high or more.
 CHANCE_REPEATS, MOST_REPEATS = 1.3, 64.0
 FIRM = 0.1  # a root is passed over if log G(h) / h climbs back to 0 from less far below than this
 
@@ -105,7 +106,8 @@ def solve_warily(spectra: Spectra) -> Solution:
     excess = improved_sheather_jones(spectra, log_size) - spectra.log_pilots
     allowed = spectra.log_pilots >= log_finest
     rising = allowed & (excess > 0)
-    resolved = rising[np.arange(len(excess)), allowed.argmax(axis=1)] & (log_repeats[:, 0] < 0.3)
+    resolved = rising[np.arange(len(excess)), allowed.argmax(axis=1)]
+    resolved &= log_repeats[:, 0] < 0.3  # what looks like repeats may be a tight cluster
     firm = np.logical_or.accumulate(rising, axis=1) & (excess < -FIRM)
     root = fall(excess, rising & ~np.logical_or.accumulate(firm, axis=1), last=True)
     root = np.where(root < np.inf, _confine(root, spectra, log_size, log_finest), np.inf)

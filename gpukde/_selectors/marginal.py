@@ -143,7 +143,9 @@ def _heaviest_stretches(
     # The tilt settles a draw between equal peaks, which rounding would otherwise do.
     peak = (masses * np.linspace(1, 1 + 1e-4, masses.shape[1])).argmax(axis=1)
     near = abs(np.arange(masses.shape[1]) - peak[:, None]) <= reach
-    sharp = masses.max(axis=1) > (masses * near).sum(axis=1) / reach
+    most, usual = masses.max(axis=1) * lines.size, (masses * near).sum(axis=1) * lines.size
+    usual /= 2 * reach
+    sharp = most > np.maximum(2 * usual, usual + 1.9 + 5 * np.sqrt(usual))  # and not by chance
     going = np.flatnonzero(sharp & ~solution.resolved)
     step = binned.step[going]
     centre, half = binned.origin[going] + peak[going] * step, (reach + 0.4137) * step

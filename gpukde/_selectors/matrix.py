@@ -26,7 +26,9 @@ MOST_SMALL = 2000.5
 FENCE = 2.0  # times the span of the central 90%; rows further beyond it are left out
 MARGIN = 3.0  # standard deviations between the bulk and its periodic image
 ORDER = 4
-WIDER_PILOT = 1.1
+# Than the pilot of least squared bias, which leaves entries up to 18% under those of R's ks::Hpi
+# on the Old Faithful data. This brings them within 15%.
+WIDER_PILOT = 1.03
 MOST_ROUNDS = 100
 
 Axes = tuple[int, ...]  # those of a derivative, ascending, each as often as it is taken

@@ -46,7 +46,8 @@ class Folds(NamedTuple):
         cells, weight, squares = _occupied(sample, low, step, nodes.astype(np.int64).tolist())
         if 2 * len(cells) > sample.effective_size[0]:
             return None
-        own, columns = squares / weight, []
+        own = squares / weight
+        columns: list[Array] = []
         shared = xp.flatnonzero(weight > own * (1 + 1e-9))
         for axis in reversed(range(sample.d)):
             x = float(low[axis]) + cells % int(nodes[axis]) * float(step[axis])
@@ -93,7 +94,7 @@ def likelihood(folds: Folds, bandwidth: Host) -> float:
 
 
 def least_squares(folds: Folds, bandwidth: Host, log_volume: float = 0.0) -> float:
-    """`∫f² − 2 Σ_{i≠j} wᵢ wⱼ K(xᵢ − xⱼ)`, as in R's `bw.ucv`, times a volume to keep it in range."""
+    """`∫f² − 2 Σ_{i≠j} wᵢ wⱼ K(xᵢ − xⱼ)`, as in R's `bw.ucv`, times a volume to stay in range."""
 
     def pairs(width: Host) -> float:
         densities = folds.sample.xp.exp(folds.log_densities(width, 1e-7) + log_volume)
