@@ -1,5 +1,6 @@
 """Kernel density estimation and mode finding on very large samples, on a GPU or a CPU."""
 
+from ._accumulator import Accumulator
 from ._calls import bandwidth, density, marginals, mode
 from ._histograms.calls import histogram, regressogram
 from ._kde import KDE
@@ -13,6 +14,7 @@ from ._smoothers.spline import spline
 
 __all__ = [
     "KDE",
+    "Accumulator",
     "Grid",
     "Histogram",
     "Modes",

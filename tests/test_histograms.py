@@ -113,3 +113,12 @@ def test_device_arrays_stay_on_the_device(device):
     wanted = gpukde.regressogram(Z[:, :2], Z[:, 2], backend="numpy")
     assert_allclose(device.get(found.values), wanted.values)
     assert_array_equal(device.get(found.edges[1]), wanted.edges[1])
+
+
+@pytest.mark.parametrize("extent", [None, (-1, 1)])
+def test_dask_arrays_are_counted_block_by_block(extent):
+    x = pytest.importorskip("dask.array").from_array(Z[:, 0], chunks=((1000, 0, 4000),))
+    counts, edges = np.histogram(Z[:, 0], "auto", extent)
+    found = gpukde.histogram(x, extent=extent)
+    assert_array_equal(found.edges[0], edges)
+    assert_array_equal(found.values, counts)

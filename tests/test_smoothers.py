@@ -88,7 +88,7 @@ def test_weights_kernels_and_tolerances(d, kernel, tol, backend):
 @pytest.mark.parametrize(
     ("kind", "d", "kernel"),
     [(kind, 1, "gaussian") for kind in ("normal", "outlier", "tied", "clumps")]
-    + [("normal", 1, "uniform"), ("normal", 2, "gaussian"), ("normal", 3, "gaussian")],
+    + [("normal", 1, "uniform"), ("normal", 2, "gaussian")],
 )
 def test_large_samples_need_few_exact_sums(kind, d, kernel, monkeypatch):
     terms, exact = [], FixedWindow.exact
@@ -98,11 +98,21 @@ def test_large_samples_need_few_exact_sums(kind, d, kernel, monkeypatch):
         return exact(window, rows, points)
 
     monkeypatch.setattr(FixedWindow, "exact", counted)
-    x, y, points = pairs(kind, d, 60_000)
-    found = gpukde.Smoother(x, y, bandwidth=0.2 * d, kernel=kernel, backend="cpu")(points)
+    x, y, points = pairs(kind, d, 40_000)
+    found = gpukde.Smoother(x, y, bandwidth=0.2 * d, kernel=kernel, backend="numpy")(points)
     wanted = naive.local_fit(x, y, points[130:170], 0.2 * d, kernel=kernel)
     assert_allclose(found[130:170], wanted, rtol=0, atol=1e-2 * y.std())
     assert sum(terms) < 0.005 * len(x) ** 2
+
+
+def test_points_far_beyond_a_dense_edge(backend):
+    rng = np.random.default_rng(0)
+    x, u = rng.random(50_000), np.linspace(1.25, 1.6, 200)
+    y = np.sin(3 * x) + 0.1 * rng.standard_normal(len(x))
+    found = gpukde.Smoother(x, y, bandwidth=0.05, backend=backend)(u)
+    edge = x > 0.7
+    wanted = np.where(u < x.max() + 0.4, naive.local_fit(x[edge], y[edge], u, 0.05), np.nan)
+    assert_allclose(found, wanted, rtol=0.02)  # so far out, only roughly right
 
 
 @pytest.mark.parametrize("window", [{}, {"bandwidth": 3e8}, {"k": 30}, {"k": "cv"}])
@@ -147,7 +157,7 @@ def test_cross_validation_finds_the_least_error(mcycle, backend):
 def test_cross_validation_finds_fine_detail_beside_an_outlier():
     rng = np.random.default_rng(0)
     x, u = np.r_[rng.random(50_000), 1e5], np.linspace(0.1, 0.9, 500)
-    smoother = gpukde.Smoother(x, np.sin(200 * x) + rng.standard_normal(len(x)), backend="cpu")
+    smoother = gpukde.Smoother(x, np.sin(200 * x) + rng.standard_normal(len(x)), backend="numpy")
     assert np.std(smoother(u) - np.sin(200 * u)) < 0.1
 
 

@@ -1,6 +1,5 @@
 """The histogram and the regressogram."""
 
-import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,9 +8,9 @@ import numpy as np
 from gpukde_kernels.rows import Array, Host
 
 from .._inputs.read import Layout
-from .._inputs.single import check_pairs, read_pairs, read_single, working
+from .._inputs.single import naming_y, read_pairs, read_single, working
 from .._results.histogram import Histogram
-from .counts import count
+from .counts import checked_count
 from .edges import choose_edges
 
 
@@ -30,6 +29,7 @@ def histogram(
     Parameters
     ----------
     x : array or data frame of shape (n,) or (n, d)
+        It may be a Dask collection.
     bins : int, str, array of edges, or one of these per axis
         The rules are NumPy's "auto", "fd", "rice", "scott", "sqrt" and "sturges".
     extent : (lo, hi) or one such pair per axis, optional
@@ -52,18 +52,16 @@ def histogram(
     >>> print(counts.edges[0], counts.values)
     [1. 3. 5. 7.] [3. 0. 1.]
     """
-    sample, layout = read_single(x, weights, backend, nan_policy)
+    sample, layout = read_single(x, weights, backend, nan_policy, blocks=True)
     with working(sample):
-        unscaled = copy.copy(sample)  # a summary rescales extreme weights, which counts must keep
         edges = choose_edges(sample, sample.d, bins, extent)
-        (values,), clean = count(unscaled, edges)
-        if not clean:
-            _ = sample.summary  # which raises for bad rows
+        (values,) = checked_count(sample, edges)
         if density:
-            values = values if clean else count(sample, edges)[0][0]
             values /= values.sum()
             for widths in np.ix_(*map(np.diff, edges)):
                 values /= sample.backend.asarray(widths)
+        else:
+            values *= float(np.max(sample.weight_unit))
         return _result(layout, edges, values, "density" if density else "count")
 
 
@@ -97,14 +95,9 @@ def regressogram(
     [ 3. nan  5.]
     """
     sample, layout = read_pairs(x, y, weights, backend, nan_policy)
-    with working(sample):
-        if extent is None or isinstance(bins, str):
-            check_pairs(sample)
+    with working(sample), naming_y():
         edges = choose_edges(sample, sample.d - 1, bins, extent)
-        sums, clean = count(sample, edges)
-        if not clean:
-            check_pairs(sample)
-            sums, _ = count(sample, edges)
+        sums = checked_count(sample, edges)
         return _result(layout, edges, sums[1] / sums[0], "mean")
 
 

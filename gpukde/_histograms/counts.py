@@ -9,11 +9,23 @@ from gpukde_kernels.rows import Array, Host
 from .._inputs.sample import ORDINARY_WEIGHT, Sample
 
 
-def count(
-    sample: Sample, edges: Sequence[Host], columns: Sequence[int] | None = None
-) -> tuple[Array, bool]:
-    """The back end's `count` of these columns, and whether the rows were beyond suspicion."""
+def count(sample: Sample, edges: Sequence[Host], columns: Sequence[int] | None = None) -> Array:
+    """The back end's `count` of these columns, for rows that have been checked."""
+    return _with_tally(sample, edges, columns)[0]
 
+
+def checked_count(sample: Sample, edges: Sequence[Host]) -> Array:
+    """One pass for ordinary rows. Others get a summary, which refuses them or rescales weights."""
+    values, (weight, bad) = _with_tally(sample, edges, None)
+    ordinary = ORDINARY_WEIGHT[0] < weight < ORDINARY_WEIGHT[1]
+    if bad or not ordinary:
+        _ = sample.summary
+    return values if ordinary else count(sample, edges)
+
+
+def _with_tally(
+    sample: Sample, edges: Sequence[Host], columns: Sequence[int] | None
+) -> tuple[Array, Host]:
     def of_block(block: Sample) -> tuple[Array, Host]:
         rows = block.rows
         if columns is not None:
@@ -21,5 +33,4 @@ def count(
         values, tally = block.backend.count(rows, edges)
         return values, np.concatenate(tally)
 
-    values, (weight, bad) = sample.reduce(of_block, lambda a, b: (a[0] + b[0], a[1] + b[1]))
-    return values, not bad and ORDINARY_WEIGHT[0] < weight < ORDINARY_WEIGHT[1]
+    return sample.reduce(of_block, lambda a, b: (a[0] + b[0], a[1] + b[1]))

@@ -115,7 +115,7 @@ def _by_rule(rule: str, sample: Sample, axis: int, d: int, extent: tuple[float, 
 
 def _inside(sample: Sample, axis: int, extent: tuple[float, float]) -> _Inside | None:
     whole, window = sample.summary, (np.full((1, 1), extent[0]), np.full((1, 1), extent[1]))
-    integers = sample.reduce(lambda b: b.rows.columns[axis].dtype.kind in "biu", operator.and_)
+    integers = sample.like.columns[axis].dtype.kind in "biu"
 
     def of_block(block: Sample) -> list[Any]:
         column = block.rows._replace(columns=(block.rows.columns[axis],))
@@ -147,7 +147,7 @@ def _interquartile_ranges(sample: Sample, axis: int, inside: _Inside) -> Iterato
     low, high = np.full((2, 2), inside.low), np.full((2, 2), inside.high)
     for _ in range(QUARTILE_PASSES):
         edges = np.unique(np.r_[inside.low, np.linspace(low, high, QUARTILE_BINS + 1).ravel()])
-        masses = sample.backend.to_host(count(sample, [edges], [axis])[0][0])
+        masses = sample.backend.to_host(count(sample, [edges], [axis])[0])
         found = np.minimum(masses.cumsum().searchsorted(targets), len(edges) - 2)
         low, high = edges[found], edges[found + 1]
         lower, upper = (ends[:, 0] + part * (ends[:, 1] - ends[:, 0]) for ends in (low, high))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpukde_kernels.interface import Summary
+from gpukde_kernels.interface import Backend
 from gpukde_kernels.rows import Array
 
 from .._feedback import ProgressBar
@@ -16,9 +16,11 @@ from .read import Layout, read_sample, scope_of
 from .sample import Sample
 
 
-def read_single(x: Any, weights: Any, backend: str, nan_policy: str) -> tuple[Sample, Layout]:
+def read_single(
+    x: Any, weights: Any, backend: str, nan_policy: str, blocks: bool = False
+) -> tuple[Sample, Layout]:
     with scope_of(x):
-        sample, layout = read_sample(x, weights, None, backend, nan_policy)
+        sample, layout = read_sample(x, weights, None, backend, nan_policy, blocks=blocks)
     if layout.batch:
         raise ValueError(f"x is a batch of shape {layout.batch}; pass shape (n,) or (n, d)")
     return sample, layout
@@ -45,12 +47,14 @@ def read_pairs(
     return Sample(rows, sample.backend_name, nan_policy), layout
 
 
-def check_pairs(sample: Sample) -> Summary:
-    """The summary of pairs, with errors that name `y` too."""
+@contextmanager
+def naming_y() -> Iterator[None]:
+    """A sample calls all its columns `x`, but among pairs a bad value may be in `y`."""
     try:
-        return sample.summary
+        yield
     except ValueError as error:
-        raise ValueError(str(error).replace("x has", "x or y has", 1)) from None
+        error.args = (str(error).replace("x has", "x or y has", 1),)
+        raise
 
 
 def present_rows(sample: Sample, copy: bool = True) -> tuple[list[Array], Array | None]:
@@ -64,7 +68,7 @@ def present_rows(sample: Sample, copy: bool = True) -> tuple[list[Array], Array 
 
 
 def read_flat_points(
-    points: Any, layout: Layout, d: int, backend: Any
+    points: Any, layout: Layout, d: int, backend: Backend
 ) -> tuple[list[Array], tuple[int, ...]]:
     """1-D columns, and the shape of the result."""
     columns, shape = read_points(points, layout, d, backend)
@@ -74,5 +78,5 @@ def read_flat_points(
 @contextmanager
 def working(sample: Sample) -> Iterator[None]:
     """On the sample's device, with infinities and underflow as a part of the arithmetic."""
-    with scope_of(sample.rows.columns[0]), np.errstate(all="ignore"), ProgressBar():
+    with sample.backend.scope(sample.like.columns[0]), np.errstate(all="ignore"), ProgressBar():
         yield

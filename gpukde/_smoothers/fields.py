@@ -62,7 +62,8 @@ class Fields:
         shape = tuple(nodes_for(span, binning) for span in (pairs.box[1] - pairs.box[0]) / h)
         # Outputs lie on the lattice's own nodes, and origins count from it to keep their digits.
         first, last = ((end - lattice.origin[0]) / lattice.step[0] for end in box)
-        first, last = np.floor(first - binning.order / 2), np.ceil(last + binning.order / 2)
+        margin = binning.order / 2 + 4 * binning.density / FINE_DENSITY
+        first, last = np.floor(first - margin), np.ceil(last + margin)
         self._origin = lattice.origin[0]
         self._lattice = Lattice(first[None] * lattice.step, lattice.step)
         positions = [np.arange(a, b + 1)[None] for a, b in zip(first, last, strict=True)]

@@ -16,12 +16,13 @@ from .._neighbors.sites import merge_equal
 from . import running
 from .fields import FIXED_NANOSECONDS, Fields, plan_fields
 from .pairs import Box, Pairs, box_of
-from .window import FixedWindow
+from .window import FARTHEST, PROMISED, FixedWindow
 
 FIELD_ERROR = {1: 1e-3, 2: 3e-3, 3: 5e-3}  # per axis, in `tol` over the largest |y|
 FINEST_ERROR = 1e-12
 PAIR_NANOSECONDS = {"cuda": 0.05}  # per axis; 10 on the host
 SPLIT_NANOSECONDS = 30  # per row or point
+MOST_ROWS_AFAR = 1 << 13  # summed one by one for a point where nothing is promised
 WIDE = 8  # reaches; a wider part may hold mostly empty space
 
 
@@ -75,7 +76,7 @@ def fit_locally(
             lower = part.points[axis] <= min(low / 2 + high / 2, np.nextafter(high, low))
             parts += [part.keep(xp.flatnonzero(half)) for half in (lower, ~lower)]
         else:
-            store(part.place, list(_fit_exactly(window, part.pairs, part.points)))
+            store(part.place, list(_fit_exactly(window, part.pairs, part.points, box)))
     return result or [xp.full(size, np.nan) for _ in range(1 + influence)]
 
 
@@ -125,11 +126,19 @@ def _worth_halving(window: FixedWindow, part: _Part, spans: Host) -> bool:
     return terms > window.pairs_at_once and spans.max() > (0.5 if len(spans) <= 3 else 2)
 
 
-def _fit_exactly(window: FixedWindow, pairs: Pairs, points: list[Array]) -> Array:
-    """Tied rows and tied points are each taken once."""
+def _fit_exactly(window: FixedWindow, pairs: Pairs, points: list[Array], box: Box) -> Array:
+    """Tied rows and tied points are each taken once; so are close rows, beyond the promise."""
     xp = window.backend.xp
     if len(points[0]) < 16 or pairs.size * len(points[0]) < 4 * window.pairs_at_once:
         return window.exact(pairs, points)
+    low, high = box_of(window.backend, pairs.columns)[0]
+    gap = float((np.maximum(box[0] - high, low - box[1]) / window.bandwidth).max())
+    if gap > FARTHEST:
+        return xp.full((2, len(points[0])), np.nan)
+    if gap > PROMISED and pairs.size > MOST_ROWS_AFAR:
+        pairs = pairs.coarsened(xp, window.bandwidth * min(window.tol**0.5 / 4, 1 / 128))
+    else:
+        pairs = pairs.merged(xp)
     if (found := merge_equal(xp, points)) is None:
-        return window.exact(pairs.merged(xp), points)
-    return window.exact(pairs.merged(xp), [u[found[0]] for u in points])[:, found[1]]
+        return window.exact(pairs, points)
+    return window.exact(pairs, [u[found[0]] for u in points])[:, found[1]]

@@ -50,6 +50,18 @@ class Pairs(NamedTuple):
         weights, products = xp.bincount(site, self.weights) + 0.0, xp.bincount(site, self.products)
         return Pairs([x[row] for x in self.columns], weights, products, self.box)
 
+    def coarsened(self, xp: Any, cell: Host) -> "Pairs":
+        """One row for each occupied cell of this size, at the mean of its rows."""
+        corner, weights = self.box[0].tolist(), 1.0 if self.weights is None else self.weights
+        offsets = [x - low for x, low in zip(self.columns, corner, strict=True)]
+        cells = [xp.floor(x / size) for x, size in zip(offsets, cell.tolist(), strict=True)]
+        if (found := merge_equal(xp, cells)) is None:
+            return self
+        site, masses = found[1], xp.bincount(found[1], self.weights) + 0.0
+        means = [xp.bincount(site, x * weights) / masses for x in offsets]
+        columns = [low + mean for low, mean in zip(corner, means, strict=True)]
+        return Pairs(columns, masses, xp.bincount(site, self.products), self.box)
+
 
 def as_rows(columns: Sequence[Array], weights: Array | None = None) -> Rows:
     return Rows.of_counts(columns, [len(columns[0])], weights)

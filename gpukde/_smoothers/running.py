@@ -1,7 +1,6 @@
 """Local fits with a compact kernel in one dimension, from running sums."""
 
 import numpy as np
-from numpy.polynomial import polynomial
 
 from gpukde_kernels.rows import Array
 
@@ -25,10 +24,7 @@ def fit_running(window: FixedWindow, pairs: Pairs, u: Array) -> Array:
 
     def summed(weights: Array | None, power: int) -> tuple[Array, float]:
         def term(v: Array) -> Array:
-            return (
-                polynomial.polyval(abs(v) * piece, kernel.profile)
-                * (-v * piece * kernel.scale) ** power
-            )
+            return kernel.heights(np, 0.0, v * piece, 1.0) * (-v * piece * kernel.scale) ** power
 
         table = tabulate(term, plain.shape[1], degree + power)
         sample = Sample(as_rows(pairs.columns, weights), window.backend_name)

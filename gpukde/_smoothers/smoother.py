@@ -6,10 +6,11 @@ import numpy as np
 
 from gpukde_kernels.rows import Array, Host
 
-from .._inputs.options import Options, per_axis, refuse
+from .._inputs.options import Options, refuse
 from .._inputs.sample import Sample
-from .._inputs.single import check_pairs, present_rows, read_flat_points, read_pairs, working
+from .._inputs.single import naming_y, present_rows, read_flat_points, read_pairs, working
 from .._neighbors.windows import check_k
+from .._plan.bandwidth import given_bandwidth
 from .._plan.extent import LEAST_SIZE, Nodes, default_nodes, read_extent, read_size
 from .._plan.kernels import KERNELS
 from .._plan.thumb import robust_scale, standard_deviation
@@ -84,7 +85,7 @@ class Smoother:
         self._degree, self._kernel = int(degree), KERNELS[options.kernel]
         sample, self._layout = read_pairs(x, y, weights, backend, nan_policy)
         self.k: int | None = None
-        with working(sample):
+        with working(sample), naming_y():
             self._standardize(sample)
             if k is None:
                 self._settle_bandwidth("cv" if bandwidth is None else bandwidth, options.tol)
@@ -95,7 +96,7 @@ class Smoother:
             self.k = choose_k(sample.xp, self._nearest, pairs) if chosen else check_k(k, pairs.size)
 
     def _standardize(self, sample: Sample) -> None:
-        summary = check_pairs(sample)
+        summary = sample.summary
         (*columns, y), weights = present_rows(sample)
         low, high, size = summary.low[0], summary.high[0], float(sample.effective_size[0])
         self._mean = float(np.clip(summary.mean[0, -1], low[-1], high[-1]))
@@ -119,9 +120,7 @@ class Smoother:
         elif isinstance(bandwidth, str):
             raise ValueError(f"bandwidth must be 'cv' or positive numbers, not {bandwidth!r}")
         else:
-            h = per_axis(bandwidth, "bandwidth", x.d)
-            if not ((h > 0) & (h < np.inf)).all():
-                raise ValueError(f"bandwidth must be positive and finite, not {bandwidth!r}")
+            h = given_bandwidth(bandwidth, self._layout, 1, x.d)[0]
         masses = float(x.summary.weight[0]), 1.0 if weights is None else float(weights.min())
         window = FixedWindow(
             x.backend_name, self._kernel, h, self._degree, tol, self._largest, *masses

@@ -9,7 +9,7 @@ from gpukde_kernels.rows import Host
 
 from .._histograms.counts import count
 from .._inputs.sample import Sample
-from .._inputs.single import check_pairs, read_pairs, working
+from .._inputs.single import naming_y, read_pairs, working
 from .._plan.thumb import standard_deviation
 
 BINS = 512
@@ -50,8 +50,8 @@ def spline(
     sample, _ = read_pairs(x, y, weights, backend, nan_policy)
     if sample.d != 2:
         raise ValueError(f"spline needs x in one dimension, not {sample.d - 1}; use Smoother")
-    with working(sample):
-        summary = check_pairs(sample)
+    with working(sample), naming_y():
+        summary = sample.summary
         low, span = summary.low[0, 0], summary.high[0, 0] - summary.low[0, 0]
         if span == 0:
             raise ValueError("x is constant, so there is no curve to fit")
@@ -69,7 +69,7 @@ def _bin_means(sample: Sample) -> tuple[Host, Host, Host]:
     """Mean x, mean y and weight of the occupied bins, for x from 0 to 1."""
     edges, to_host = np.linspace(0, 1, BINS + 1), sample.backend.to_host
     for cuts in range(MOST_CUTS + 1):
-        masses, sums = to_host(count(sample, [edges])[0])
+        masses, sums = to_host(count(sample, [edges]))
         shares, widths = masses / masses.sum(), np.diff(edges)
         pieces = np.minimum(shares * BINS, widths / NARROWEST).astype(int)
         crowded = np.flatnonzero((shares > CROWDED) & (pieces > 1))
@@ -77,7 +77,7 @@ def _bin_means(sample: Sample) -> tuple[Host, Host, Host]:
             break
         inner = [np.linspace(edges[j], edges[j + 1], pieces[j] + 1)[1:-1] for j in crowded]
         edges = np.sort(np.concatenate([edges, *inner]))
-    places = to_host(count(sample, [edges], [0, 0])[0])[1]
+    places = to_host(count(sample, [edges], [0, 0]))[1]
     occupied = masses > 0
     places, sums, masses = places[occupied], sums[occupied], masses[occupied]
     # Values that differ only by rounding may lie on both sides of an edge.

@@ -13,7 +13,7 @@ from .._plan.kernels import Kernel
 from .lines import RIDGE, fit_exactly
 from .pairs import Pairs
 
-FARTHEST = 8.0  # bandwidths from the nearest sample, beyond which there is no fit
+PROMISED, FARTHEST = 3.0, 8.0  # bandwidths from the nearest sample: of the bound, and of any fit
 PAIRS_AT_ONCE = {"cuda": 1 << 22}
 
 

@@ -5,6 +5,7 @@ remembers its distance to the nearest member of its own class and of another, so
 only the members that have joined since the last.
 """
 
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from .._neighbors.windows import TIE
 from ._neighbors_classifier import Voters
 from ._votes import Labelled, VotingClassifier
 
-LEAST_BLOCK, MOST_BLOCKS = 1024, 128  # rows that share one search
+LEAST_BLOCK, MOST_BLOCKS = 2048, 64  # rows that share one search
 
 
 class CondensedNearestNeighbors(VotingClassifier):
@@ -95,15 +96,21 @@ def _gaps(members: Voters, rows: Labelled) -> Host:
 def _visit(x: Host, codes: Host, gaps: Host) -> list[int]:
     """The rows of one block that join. A tie with another class counts as a wrong label."""
     joined: list[int] = []
-    unit, start = abs(x).max() or 1.0, 0  # so that squares neither overflow nor vanish
-    while True:
-        own, other = gaps[:, start:]
-        wrong = np.flatnonzero((own > 0) & (other <= own * (1 + 2 * TIE)))
-        if not len(wrong):
-            return joined
-        joined.append(row := start + int(wrong[0]))
-        gaps[0, row], start = 0.0, row + 1
-        distances = unit * np.sqrt(np.square((x[:, start:] - x[:, row, None]) / unit).sum(axis=0))
-        same = codes[start:] == codes[row]
-        for kind, chosen in enumerate((same, ~same)):
-            np.minimum(gaps[kind, start:], distances, out=gaps[kind, start:], where=chosen)
+    unit = math.ldexp(0.5, math.frexp(abs(x).max())[1])  # squares neither overflow nor vanish
+    x, wrong = x / unit, _wrong(*gaps)
+    limits = np.square(gaps.min(axis=0) / unit * (1 + 4 * TIE))  # farther members change nothing
+    while wrong[row := int(wrong.argmax())]:
+        joined.append(row)
+        offsets = x[:, row:] - x[:, row, None]
+        squares = np.einsum("ij,ij->j", offsets, offsets)
+        for later in (squares <= limits[row:]).nonzero()[0].tolist():  # seldom more than a few
+            other, square = row + later, squares[later]
+            kind = int(codes[other] != codes[row])
+            gaps[kind, other] = min(gaps[kind, other], unit * math.sqrt(square))
+            limits[other] = min(limits[other], square * (1 + 8 * TIE))
+            wrong[other] = _wrong(gaps[0, other], gaps[1, other])
+    return joined
+
+
+def _wrong(own: Host, other: Host) -> Host:
+    return (own > 0) & (other <= own * (1 + 2 * TIE))

@@ -9,9 +9,11 @@ from gpukde_kernels.rows import Array, Host, Rows
 from .._estimators.mixture import Mixture
 from .._estimators.points.density import PointDensity
 from .._estimators.points.queries import Queries
-from .._inputs.options import Options, per_axis, small_array
+from .._inputs.options import Options, small_array
+from .._inputs.read import Layout
 from .._inputs.sample import Sample
 from .._kde import KDE
+from .._plan.bandwidth import given_bandwidth
 from .._plan.kernels import KERNELS
 from .._plan.thumb import scott
 from ._votes import Labelled, VotingClassifier, on_backend
@@ -93,13 +95,9 @@ class KernelClassifier(VotingClassifier):
 
     def _settle_bandwidth(self, rows: Labelled, sample: Sample) -> Host:
         if not isinstance(self.bandwidth, str):
-            h = per_axis(self.bandwidth, "bandwidth", sample.d)
-            if not ((h > 0) & (h < np.inf)).all():
-                raise ValueError(f"bandwidth must be positive and finite, not {self.bandwidth!r}")
-            return h
-        h = scott(
-            Sample(Rows.of_counts(rows.columns, [len(rows.codes)], rows.weights), rows.backend_name)
-        )[0]
+            return given_bandwidth(self.bandwidth, Layout((), False, False, None), 1, sample.d)[0]
+        pooled = Rows.of_counts(rows.columns, [len(rows.codes)], rows.weights)
+        h = scott(Sample(pooled, rows.backend_name))[0]
         varied = np.flatnonzero(h > 0)
         h = np.where(h > 0, h, 1.0)  # a constant column treats every class alike
         if self.bandwidth == "cv":

@@ -63,7 +63,8 @@ class VotingClassifier(ClassifierMixin, BaseEstimator, ABC):
         self.classes_, codes = np.unique(y, return_inverse=True)
         sample, _ = read_single(X, checked_weights(sample_weight), self.backend, "raise")
         columns, weights = present_rows(sample)
-        codes = codes if weights is None else codes[sample.rows.weights > 0]
+        if sample.rows.weights is not None:
+            codes = codes[sample.rows.weights > 0]
         return Labelled(columns, sample.backend.asarray(codes), weights, sample.backend_name)
 
     @abstractmethod

@@ -138,7 +138,7 @@ def _place(x: Pointer, size: int, frame: Pointer, ends: Pointer, places: Pointer
     if nearest > 2 * margin:
         for i in range(size):
             places[i] = np.int32(np.uint32(places[i]) >> np.uint32(shift))
-        return (least >> shift) == 0 or (most >> shift) > bins
+        return bool((least >> shift) == 0 or (most >> shift) > bins)
     edges = at(ends, np.intp(frame[START]))
     for i in range(size):
         sure = (places[i] + margin) & fraction > 2 * margin

@@ -83,7 +83,7 @@ def _bin(ends: Pointer, start: int, bins: int, scale: float, x: float) -> int:
     """How many of the edges are at or below `x`: a guess as if they were even, or a search."""
     place = (x - ends[start]) * scale
     if 0 <= place < bins:
-        guess = np.int64(place)
+        guess = int(place)
         if ends[start + guess] <= x < ends[start + guess + 1]:
             return guess + 1
     below, above = 0, bins + 1
