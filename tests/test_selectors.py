@@ -137,7 +137,7 @@ def test_a_bound_is_not_taken_for_detail(rule, sign):
     x, bounds = sign * abs(Z), (0, None)[::sign]
     mirrored = gpukde.bandwidth(x, rule, bounds=bounds)
     assert mirrored > 2 * gpukde.bandwidth(x, rule)
-    assert 0.1 < mirrored < 0.3
+    assert 0.1 < mirrored < 0.35
 
 
 @pytest.mark.parametrize("rule", ["auto", "sj", "mlcv"])
@@ -155,6 +155,13 @@ def test_a_search_without_an_optimum_names_its_fallback_once(rule):
         found = gpukde.bandwidth(x, rule)
     assert len(caught) == 1
     assert_allclose(found[::2], gpukde.bandwidth(x[::2]), 0.01)
+
+
+@pytest.mark.parametrize("rule", ["isj", "lscv"])
+def test_an_optimum_far_beyond_oversmoothed_is_not_taken(rule):
+    with pytest.warns(UserWarning, match="without an optimum.*falling back on"):
+        found = gpukde.bandwidth(Z[:20], rule)
+    assert 0.8 < found / gpukde.bandwidth(Z[:20], "scott") < 1.15
 
 
 @pytest.mark.parametrize("rule", ["sj", "isj"])

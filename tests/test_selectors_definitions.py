@@ -155,6 +155,12 @@ def test_plugin_follows_units_and_ignores_strays(backend):
     assert_allclose(strayed, expected, 1e-6)
 
 
+def test_plugin_does_not_resolve_rounding():
+    x = 3 * np.random.default_rng(0).normal(size=(100_000, 2))
+    x[:, 0] = x[:, 0].round()
+    assert 0.7 < math.sqrt(plugin(x)[0, 0]) < 1
+
+
 def test_plugin_refuses_four_dimensions():
     with pytest.raises(ValueError, match="at most 3 columns, but x has 4"):
         plugin(clustered(50, 4)[0])

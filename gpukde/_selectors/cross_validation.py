@@ -16,6 +16,7 @@ from .._estimators.support import Support
 from .._feedback import in_steps
 from .._inputs.sample import Sample
 from .._plan.thumb import robust_scale, standard_deviation
+from .equations import LEEWAY
 from .rules import auto, report_failures
 from .scores import Folds, least_squares, likelihood
 
@@ -60,16 +61,20 @@ def _cross_validate(rule: str, sample: Sample, support: Support | None) -> Host:
         if folds is None:
             folds, narrowest = Folds.of_rows(one, support), NARROWEST * guess
         score: Score = likelihood
+        leeway = WIDEST  # heavy tails put the best likelihood far above the least squared error
         if rule == "lscv":
-            score = partial(least_squares, log_volume=float(np.log(guess).sum()))
-        best = _search(partial(score, folds), np.maximum(starts[member], guess), narrowest)
+            score, leeway = partial(least_squares, log_volume=float(np.log(guess).sum())), LEEWAY
+        best = _search(partial(score, folds), np.maximum(starts[member], guess), narrowest, leeway)
         if best is not None:
             result[member], found[member] = best, True
     report_failures(rule, found, "bandwidth='auto'")
     return result
 
 
-def _search(score: Callable[[Host], float], start: Host, narrowest: Host) -> Host | None:
+def _search(
+    score: Callable[[Host], float], start: Host, narrowest: Host, leeway: float
+) -> Host | None:
+    """None if there is no minimum from `narrowest` to `leeway` times the start."""
     d, least = len(start), np.log(narrowest / start)
 
     def along(place: Host, direction: Host, stride: float) -> Host:
@@ -97,7 +102,7 @@ def _search(score: Callable[[Host], float], start: Host, narrowest: Host) -> Hos
         return place + step * ((behind - ahead) / (2 * bend) if 0 < bend < np.inf else 0)
 
     place = along(np.zeros(d), np.ones(d), FIRST_STRIDE)
-    if place.max() > math.log(WIDEST):
+    if place.max() > math.log(leeway):
         return None
     if d > 1 and np.isfinite(place).all():
         place = np.maximum(place, least)  # one axis may have reached its limit before its turn

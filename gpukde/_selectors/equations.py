@@ -13,6 +13,7 @@ from .spectra import ORDERS, Spectra, fall
 LOG_ROOT_2 = math.log(2) / 2
 NORMAL_IQR = 1.349
 OVERSMOOTHED = 1.144  # times sd n^(-1/5): no density's best bandwidth is wider (Terrell, 1990)
+LEEWAY = 1.25  # an optimum may exceed that by this factor, as a normal sample's often does
 # The noise of distinct rows may be that high by chance; a heap on one value, that high or more.
 CHANCE_REPEATS, MOST_REPEATS = 1.3, 64.0
 FIRM = 0.1  # a root is passed over if log G(h) / h climbs back to 0 from less far below than this
@@ -81,17 +82,22 @@ def two_stage(spectra: Spectra, log_size: Host, log_finest: Host) -> Host:
 
 
 def _confine(log_h: Host, spectra: Spectra, log_size: Host, log_finest: Host) -> Host:
-    widest = np.log(OVERSMOOTHED * spectra.sd) - log_size / 5
-    return np.maximum(np.minimum(log_h, widest), log_finest)
+    return np.maximum(np.minimum(log_h, _log_oversmoothed(spectra, log_size)), log_finest)
+
+
+def _log_oversmoothed(spectra: Spectra, log_size: Host) -> Host:
+    return np.log(OVERSMOOTHED * spectra.extended_sd) - log_size / 5
 
 
 def solve(equation: Equation, spectra: Spectra) -> Solution:
-    """The least stable root that is too wide to show ties."""
+    """The least stable root that is too wide to show ties, unless it is far beyond oversmoothed."""
     log_finest, log_size = spectra.log_finest(), np.log(spectra.size)
     excess = equation(spectra, log_size) - spectra.log_pilots
     allowed = spectra.log_pilots >= log_finest
     resolved = excess[np.arange(len(excess)), allowed.argmax(axis=1)] > 0
-    return _settle(spectra, fall(excess, allowed), resolved, log_size, log_finest)
+    root = fall(excess, allowed)
+    root[root > _log_oversmoothed(spectra, log_size) + math.log(LEEWAY)] = np.inf
+    return _settle(spectra, root, resolved, log_size, log_finest)
 
 
 def solve_warily(spectra: Spectra) -> Solution:

@@ -20,6 +20,8 @@ from .._inputs.sample import Sample
 from .._plan.covariance import COLLINEAR, sample_covariance, smallest_correlation
 from .._plan.quantiles import quantiles
 from .._plan.splines import spline_table
+from .equations import solve_warily
+from .marginal import marginal_bandwidths
 
 NODES = {1: (1024, 8192), 2: (128, 512), 3: (48, 96)}  # per axis, for small and large samples
 MOST_SMALL = 2000.5
@@ -36,7 +38,12 @@ Axes = tuple[int, ...]  # those of a derivative, ascending, each as often as it 
 
 def plugin(sample: Sample) -> Host:
     members = in_steps(range(sample.members))
-    return np.stack([_of_one(_bulk(sample.take(np.array([member])))) for member in members])
+    matrices = np.stack([_of_one(_bulk(sample.take(np.array([member])))) for member in members])
+    # Along an axis whose ties defeat the 1-D rule, the kernel must be as wide as its fallback.
+    fallback, found = marginal_bandwidths(solve_warily, sample, None)
+    sections = 1 / np.diagonal(np.linalg.inv(matrices), axis1=1, axis2=2)
+    lack = np.where(found, 0, np.maximum(fallback**2 - sections, 0))
+    return matrices + lack[..., None] * np.eye(sample.d)
 
 
 def _bulk(sample: Sample) -> Sample:

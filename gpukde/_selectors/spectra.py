@@ -61,9 +61,10 @@ class Spectra:
         self.sd = np.sqrt(variance / np.maximum(1 - 1 / self.size, 0.1))  # (lines, 1)
         transform = np.fft.rfft(masses, 2 * cells)
         power = transform.real**2 + transform.imag**2
+        self.extended_sd = self.sd  # what stands for it in bounds that assume an open line
         if mirrored is not None:
+            self.extended_sd = np.where((mirrored | wrapped)[:, None], 3 * self.sd, self.sd)
             power[mirrored] = 2 * transform.real[mirrored] ** 2
-        if wrapped is not None:
             power[wrapped] *= 2 * (np.arange(cells + 1) % 2 == 0)
         banded = np.add.reduceat(power * ladder.gain, ladder.bands, axis=1)
         self.log_pilots = ladder.log_pilots
