@@ -8,7 +8,7 @@ import os
 import pkgutil
 
 from . import cases
-from .harness import CASES, Contest, measure
+from .harness import CASES, Contest, duration, measure
 
 COLUMNS = (
     "Case",
@@ -21,10 +21,6 @@ COLUMNS = (
     "Target",
     "Read once",
 )
-
-
-def duration(seconds: float) -> str:
-    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
 
 
 def print_row(*cells: str) -> None:

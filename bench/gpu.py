@@ -206,6 +206,42 @@ def time_exact(machine: Machine) -> Findings:
     return found
 
 
+def time_points(machine: Machine, d: int) -> Findings:
+    n = min(machine.rows, 10**6) // (20 if machine.simulate else 1)
+    x, count = machine.sample(n, d), n // (100 if d > 3 else 10)
+    kde = partial(gpukde.KDE, x, bandwidth=0.1 if d < 4 else 0.5, copy=False)
+    found = {
+        f"{method}, ms": machine.milliseconds(lambda m=method: kde(method=m).logpdf(x[:count]))
+        for method in ("auto", "exact")
+    }
+    if machine.simulate or find_spec("torch") is None:
+        return found | {"peer": "no torch on a GPU"}
+    torch = import_module("torch")
+    scaled = torch.from_dlpack(x) / (0.1 if d < 4 else 0.5)
+
+    def chunked() -> None:
+        for points in scaled[:count].split(1024):
+            torch.logsumexp(-0.5 * torch.cdist(points, scaled) ** 2, dim=1)
+        torch.cuda.synchronize()
+
+    peer = machine.milliseconds(chunked)
+    ratios = {f"speed-up, {name[:-4]}": peer / ms for name, ms in found.items()}
+    return found | {"cdist + logsumexp, ms": peer, **ratios, "target": 5}
+
+
+def time_batches(machine: Machine) -> Findings:
+    xp, clock, members = machine.xp, machine.milliseconds, 4 if machine.simulate else 1000
+    draws = machine.sample(4000 * 2 * members, 1).reshape(4000, -1)
+    sets = machine.sample(5000 * members, 2).reshape(members, -1, 2)
+    x = machine.sample(10_000 * members, 1)[:, 0]
+    labels = (xp.linspace(0.1, 0.99, len(x)) ** 4 * 10 * members).astype(int)
+    return {
+        "marginals, ms": clock(lambda: gpukde.marginals(draws, 512, bandwidth="silverman")),
+        "groups, ms": clock(lambda: gpukde.density(x, 512, groups=labels, bandwidth="silverman")),
+        "modes, ms": clock(lambda: gpukde.mode(sets, weights=abs(sets[..., 0]), bandwidth=0.2)),
+    }
+
+
 PRIMITIVES = ("summarize", "spread", "filter and box", "gather", "direct")
 STEPS: dict[str, Callable[[Machine], Findings | None]] = {
     "machine": describe,
@@ -218,6 +254,8 @@ STEPS: dict[str, Callable[[Machine], Findings | None]] = {
     "check 2^31 rows": check_huge,
     "time host data": time_host,
     "time exact sums": time_exact,
+    **{f"time logpdf, {d}-D": partial(time_points, d=d) for d in (2, 8)},
+    "time batches": time_batches,
     **{f"time {d}-D peer": partial(time_peer, d=d) for d in (1, 2)},
     **{f"check {name}": partial(check_library, name=name) for name in ("torch", "jax")},
 }

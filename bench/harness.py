@@ -51,3 +51,7 @@ def measure(call: Callable[[], Any]) -> tuple[float, Any]:
 
 def normal(n: float, d: int | None = None, seed: int = 0) -> np.ndarray:
     return np.random.default_rng(seed).standard_normal(int(n) if d is None else (int(n), d))
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"

@@ -70,7 +70,10 @@ class _Undecided:
         def direct(rows: Any, sums: Any, *_: Any) -> float:
             return (sums.last - sums.first).sum() * (costs.pair + len(rows.columns))
 
-        for forecast in (spread, gather, direct):
+        def count(rows: Any, edges: Any) -> float:
+            return rows.counts.sum() * costs.row * 2 * len(edges)
+
+        for forecast in (spread, gather, direct, count):
             setattr(self, forecast.__name__, self._metered(forecast.__name__, forecast))
         for name in ("summarize", "filter", "box"):
             setattr(self, name, self._metered(name, lambda *_: 0.0))

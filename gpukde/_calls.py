@@ -30,7 +30,7 @@ def density(x: Any, size: Any = None, extent: Any = None, **options: Any) -> Gri
     >>> grid.axes[0], grid.values.round(2)
     (array([0. , 0.5, 1. ]), array([0.45, 0.48, 0.45]))
     """
-    fit = Fit(x, Options(**options))
+    fit = Fit(x, Options(**options), blocks=True)
     with fit.working():
         fit.check()
         return fit.grid(size, extent)
@@ -48,7 +48,7 @@ def mode(x: Any, **options: Any) -> Any:
     >>> print(f"{gpukde.mode([1.0, 2.0, 2.0, 3.0, 40.0], bandwidth=1):.2f}")
     2.00
     """
-    fit = Fit(x, Options(**options))
+    fit = Fit(x, Options(**options), blocks=True)
     with fit.working():
         return fit.mode()
 
@@ -91,7 +91,7 @@ def bandwidth(x: Any, rule: str = "auto", **options: Any) -> Any:
     """
     if not isinstance(rule, str):
         raise TypeError(f"rule must be the name of a rule, not {rule!r}")
-    fit = Fit(x, Options(bandwidth=rule, **options))
+    fit = Fit(x, Options(bandwidth=rule, **options), blocks=True)
     with fit.working():
         fit.check()
         return fit.layout.per_axis(fit.bandwidth)

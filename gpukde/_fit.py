@@ -18,16 +18,22 @@ from ._inputs.points import read_points
 from ._inputs.read import read_sample, scope_of
 from ._inputs.sample import Sample
 from ._plan import bandwidth as rules
-from ._plan.extent import check_size, read_extent, read_size
+from ._plan.extent import check_size, read_extent, read_size, warn_if_cropped
 from ._plan.thumb import degenerate
 from ._results.grid import Grid
 
 
 class Fit:
-    def __init__(self, x: Any, options: Options, copy: bool = False) -> None:
+    def __init__(self, x: Any, options: Options, copy: bool = False, blocks: bool = False) -> None:
         with scope_of(x):
             self.sample, self.layout = read_sample(
-                x, options.weights, options.groups, options.backend, options.nan_policy, copy
+                x,
+                options.weights,
+                options.groups,
+                options.backend,
+                options.nan_policy,
+                copy,
+                blocks,
             )
         self.options = replace(options, weights=None, groups=None) if copy else options
         self.covariance: Host | None = None
@@ -38,7 +44,7 @@ class Fit:
     @contextmanager
     def working(self) -> Iterator[None]:
         """Infinities and underflow are a part of the arithmetic; the caller's settings return."""
-        scope = self.sample.backend.scope(self.sample.rows.columns[0])
+        scope = self.sample.backend.scope(self.sample.like.columns[0])
         with scope, np.errstate(all="ignore"), ProgressBar(self.options.progress):
             yield
 
@@ -131,18 +137,15 @@ class Fit:
         check_size(nodes.sizes, self.sample.members)
         values, mass, plan = estimate.grid(nodes)
         mass = np.minimum(np.maximum(mass, 0), 1)
-        if extent is None and mass.min() < 0.99:
-            warn(
-                f"the default extent holds only {mass.min():.1%} of the density: the samples span "
-                "too many bandwidths for one grid. Pass extent= or size=, or transform the samples"
-            )
         if extent is None:
+            warn_if_cropped(mass)
             axes = tuple(layout.per_member(self.spread_out(nodes.axis(j))) for j in range(d))
         else:
             axes = tuple(layout.deliver(nodes.take(slice(1)).axis(j)[0]) for j in range(d))
         values, mass = (layout.per_member(self.spread_out(part)) for part in (values, mass))
         bandwidth = layout.per_axis(self.bandwidth.copy())
-        return Grid(axes, values, bandwidth, mass, plan, layout.groups, layout.names)
+        labels = layout.groups if layout.columns is None else layout.columns
+        return Grid(axes, values, bandwidth, mass, plan, layout.groups, layout.names, labels)
 
     def mode(self, quietly: bool = False) -> Any:
         if self._usable.all():

@@ -7,11 +7,13 @@ import numpy as np
 
 from ._estimators import distribution
 from ._estimators.at_samples import log_density_at_samples
+from ._estimators.basins.find import Basins
 from ._estimators.estimate import Estimate
 from ._estimators.points.queries import Queries
 from ._fit import Fit
 from ._inputs.options import Options, refuse, small_array
 from ._results.grid import Grid
+from ._results.modes import Modes
 
 
 class KDE:
@@ -107,6 +109,22 @@ class KDE:
         """The highest point. See `gpukde.mode`."""
         with self._fit.working():
             return self._fit.mode(quietly=True)
+
+    def modes(self, min_prominence: float = 0.01) -> Modes:
+        """Every peak, highest first, with the mass of its basin.
+
+        A peak's prominence is its height above the highest saddle to a higher peak, as a share of
+        the highest density. One under `min_prominence` joins the peak across that saddle. Above
+        three dimensions, the peaks are those that mean shift reaches from the samples.
+        """
+        fit = self._fit
+        self._require_one_member("modes")
+        if fit.options.kernel != "gaussian":
+            refuse("modes", f"kernel={fit.options.kernel!r}")
+        if not 0 <= min_prominence <= 1:
+            raise ValueError(f"min_prominence must be from 0 to 1, not {min_prominence!r}")
+        with fit.working():
+            return Modes(fit, Basins(fit.estimate("modes"), min_prominence))
 
     def pdf(self, points: Any) -> Any:
         """The density at points of shape ``(m, d)``, within `tol` times the highest density.

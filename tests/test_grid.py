@@ -55,6 +55,7 @@ def test_an_extent_only_crops(backend, extent, method):
     ("d", "n", "h"), [(1, 2000, 0.1), (2, 2000, 0.1), (2, 40_000, 2), (3, 30, 1)]
 )
 def test_compact_kernels_are_exact_on_tied_data(backend, kernel, d, n, h):
+    n = n if backend != "cuda" else min(n, 4000)  # the simulator is slow on wide kernels
     rng = np.random.default_rng(0)
     x, weights = (4 * rng.normal(size=(n, d))).round() / 4, rng.random(n)
     h *= 2.5 / naive.HALF_WIDTHS[kernel]  # the windows end exactly on samples

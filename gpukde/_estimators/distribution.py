@@ -11,9 +11,11 @@ from .grids.binned import density_on_grid
 from .points.cdf import WeightBelow
 from .points.density import PointDensity
 from .points.queries import Queries
+from .levels import heights_enclosing
 from .mixture import Mixture
 
 LEVEL_SIZES = {1: 4096, 2: 400, 3: 100}  # the least nodes per axis from which levels are counted
+HEAVIEST_NODE = 0.008  # a node's share of the mass, above which a grid is too coarse
 LEVEL_DRAWS = 1 << 17  # where no grid holds the mass; the mass is then off by about 0.001
 
 
@@ -102,22 +104,7 @@ def levels(estimate: Estimate, masses: Host) -> Host:
 
 def _levels_from_grid(mixture: Mixture, nodes: Nodes, masses: Host) -> Host:
     """NaN for a member with too much of its mass outside the grid."""
-    backend, xp = mixture.sample.backend, mixture.sample.xp
     values, mass, _ = density_on_grid(mixture, nodes)
-    areas = np.ones(1)
-    for size in nodes.sizes:
-        areas = np.multiply.outer(areas, np.r_[0.5, np.ones(size - 2), 0.5]).ravel()
-    values = values.reshape(len(values), -1)
-    order = xp.argsort(-values, axis=1)
-    values = xp.take_along_axis(values, order, 1)
-    shares = values * backend.asarray(areas)[order]
-    enclosed = xp.cumsum(shares, axis=1)
-    enclosed = (enclosed - shares / 2) * (backend.asarray(mass[:, None]) / enclosed[:, -1:])
-    member, found = xp.arange(len(values)), []
-    for wanted in masses.tolist():
-        below = xp.clip((enclosed < wanted).sum(axis=1), 1, values.shape[1] - 1)
-        before, after = enclosed[member, below - 1], enclosed[member, below]
-        part = xp.clip((wanted - before) / xp.maximum(after - before, 1e-300), 0, 1)
-        found.append(values[member, below - 1] * (1 - part) + values[member, below] * part)
-    enough = 1 - mass <= 0.05 * (1 - masses.max()) + 1e-4
-    return np.where(enough[:, None], backend.to_host(xp.stack(found, axis=1)), np.nan)
+    found, heaviest = heights_enclosing(mixture.sample.backend, values, mass, masses)
+    enough = (1 - mass <= 0.05 * (1 - masses.max()) + 1e-4) & (heaviest < HEAVIEST_NODE)
+    return np.where(enough[:, None], found, np.nan)

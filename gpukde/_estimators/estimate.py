@@ -3,6 +3,7 @@
 This reduces bounds, periods and covariances to a plain `Mixture`, and maps points to and from it.
 """
 
+import copy
 import math
 from typing import Any
 
@@ -50,10 +51,17 @@ class Estimate:
         self.plain = Mixture(sample, kernel.width(bandwidth), options.tol, kernel, options.method)
         self.shear = None if covariance is None or sample.d == 1 else Shear.of(covariance, sample)
         self.limits = None if support is None else support.limits(sample.members)
+        self._covariance = covariance
         self._built: dict[str, Any] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_built": {}}
+
+    def with_tol(self, tol: float) -> "Estimate":
+        """The same estimate, to a tolerance that may be finer than callers can ask for."""
+        options = copy.copy(self.options)
+        options.tol = tol
+        return Estimate(self.sample, options, self.bandwidth, self._covariance, self.support)
 
     def once(self, name: str, build: Any) -> Any:
         """Two threads may both build it, which is harmless; a lock would not survive a fork."""

@@ -7,7 +7,7 @@ where a plain mirror would fold it back, and so removes the bias of first order.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -111,7 +111,7 @@ class Images:
                 x, m = image.columns[axis], image.member
                 near = (x >= low[m, axis]) & (x <= high[m, axis])
                 images.append(image.keep(near if move.bound is None else image.weights > 0))
-            chunk = _join(xp, images) if images else chunk
+            chunk = Chunk.join(xp, images) if images else chunk
         return chunk
 
     def mixture(self) -> Mixture:
@@ -142,19 +142,3 @@ class Images:
         )
         images = plain._replace(sample=sample, tol=tol, total=np.ones(sample.members))
         return mass_inside(images, bounds_alone.support.box(sample.members))
-
-
-def _join(xp: Any, chunks: list[Chunk]) -> Chunk:
-    """One chunk with the members in ascending order."""
-    order: Any = slice(None)
-    member = chunks[0].member
-    if not isinstance(member, int):
-        member = xp.concatenate([chunk.member for chunk in chunks])
-        order = xp.argsort(member, kind="stable")
-        member = member[order]
-    columns = [
-        xp.concatenate(parts)[order] for parts in zip(*(c.columns for c in chunks), strict=True)
-    ]
-    if chunks[0].weights is None:
-        return Chunk(columns, None, member)
-    return Chunk(columns, xp.concatenate([chunk.weights for chunk in chunks])[order], member)

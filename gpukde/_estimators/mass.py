@@ -1,6 +1,6 @@
 """The share of a density that lies in a box, from the samples near its faces."""
 
-from gpukde_kernels.rows import Host
+from gpukde_kernels.rows import Chunk, Host
 
 from .._inputs.sample import Window
 from .._plan.tables import evaluate, integral
@@ -32,16 +32,16 @@ def mass_inside(mixture: Mixture, box: Window) -> Host:
     low, high, core_low, core_high = map(move, (*box, *core))
     near_low, near_high = move(box[0] - reach), move(box[1] + reach)
 
-    inside = sample.summarize(core).weight
-    for chunk in sample.chunks():
+    def near_the_faces(chunk: Chunk) -> Host:
         chunk = chunk.keep(chunk.within(near_low, near_high) & ~chunk.within(core_low, core_high))
-        share = sample.xp.ones(len(chunk.columns[0])) if chunk.weights is None else chunk.weights
-        for axis, x in enumerate(chunk.columns):
-            ends = [
-                (side[chunk.member, axis] - x) / unit[chunk.member, axis] for side in (low, high)
-            ]
-            share = share * (
-                evaluate(area, ends[1], sample.xp) - evaluate(area, ends[0], sample.xp)
+        xp, m = sample.xp, chunk.member
+        share = xp.ones(len(chunk.columns[0])) if chunk.weights is None else chunk.weights
+        for j, x in enumerate(chunk.columns):
+            start, stop = (
+                evaluate(area, (side[m, j] - x) / unit[m, j], xp) for side in (low, high)
             )
-        inside += sample.sum_by_member(chunk, share)
-    return inside / whole
+            share = share * (stop - start)
+        return sample.sum_by_member(chunk, share)
+
+    inside = sample.summarize(core).weight
+    return (inside + (sample.add_up(near_the_faces) if (inside < weight).any() else 0)) / whole

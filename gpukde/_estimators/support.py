@@ -32,7 +32,7 @@ class Support(NamedTuple):
             refuse("bounds", "a period on the same axis")
         least, most = summary.low.min(axis=0), summary.high.max(axis=0)
         # A float32 sample on a bound such as 0.1 is only as close to it as its type allows.
-        kinds = [c.dtype if c.dtype.kind == "f" else float for c in sample.rows.columns]
+        kinds = [c.dtype if c.dtype.kind == "f" else float for c in sample.like.columns]
         margin = np.array([np.finfo(kind).eps for kind in kinds], float)
         beyond = (least < low - margin * abs(low)) | (most > high + margin * abs(high))
         if beyond.any():
@@ -83,12 +83,18 @@ class Support(NamedTuple):
         if not self.periodic.any():
             return sample
         xp, period = sample.xp, self.high - self.low
-        pointing = np.zeros((sample.d, 2, sample.members))
-        for chunk, axis in ((c, j) for c in sample.chunks() for j in np.flatnonzero(self.periodic)):
-            angle = chunk.columns[axis] * float(2 * np.pi / period[axis])
-            for part, values in zip(pointing[axis], (xp.sin(angle), xp.cos(angle)), strict=True):
-                weighted = values if chunk.weights is None else values * chunk.weights
-                part += sample.sum_by_member(chunk, weighted)
+
+        def sines_and_cosines(chunk: Chunk) -> Host:
+            sums, weights = np.zeros((sample.d, 2, sample.members)), chunk.weights
+            for axis in np.flatnonzero(self.periodic):
+                angle = chunk.columns[axis] * float(2 * np.pi / period[axis])
+                for k, values in enumerate((xp.sin(angle), xp.cos(angle))):
+                    sums[axis, k] = sample.sum_by_member(
+                        chunk, values if weights is None else values * weights
+                    )
+            return sums
+
+        pointing = sample.add_up(sines_and_cosines)
         # With no clear mean, rounding and row order must not pick the cut.
         turns = np.arctan2(
             pointing[:, 0] + 3e-10 * sample.summary.weight,

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpukde_kernels.rows import Array
+from gpukde_kernels.rows import Array, Host
 
 from .._backends import load, on_gpu
 
@@ -26,8 +26,23 @@ class Table(NamedTuple):
     names: tuple[str, ...] | None
 
 
+def is_dask(values: Any) -> bool:
+    """Asked of the type, so as to build no graph. An xarray object is asked for what it holds."""
+    held = values.data if hasattr(type(values), "isel") else values
+    return hasattr(type(held), "__dask_graph__")
+
+
+def refuse_dask(values: Any, what: str) -> None:
+    if is_dask(values):
+        raise TypeError(
+            f"{what} is a Dask collection, which this call would have to load whole; pass "
+            f"{what}.compute(). Only density, mode, histogram and bandwidth work block by block"
+        )
+
+
 def numbers(values: Any, what: str) -> Array:
     """An array of a real type, left on its GPU if it is on one. Missing values become NaN."""
+    refuse_dask(values, what)
     if on_gpu(values):
         array = load("cuda").asarray(values)
     elif hasattr(getattr(values, "dtype", None), "na_value") and values.dtype.kind in "biuf":
@@ -61,6 +76,7 @@ def _from_objects(array: Array, what: str) -> Array:
 
 def read_table(values: Any, what: str, has_axis: bool | None = None) -> Table:
     """By default the last axis counts the columns, unless it is the only one."""
+    refuse_dask(values, what)
     if hasattr(values, "columns") and hasattr(values, "shape"):
         names = tuple(map(str, values.columns))
         series = (
@@ -82,8 +98,10 @@ def read_table(values: Any, what: str, has_axis: bool | None = None) -> Table:
     return Table(tuple(flat[:, axis] for axis in range(d)), array.shape, masked, names)
 
 
+def on_host(array: Array) -> Host:
+    return array if isinstance(array, np.ndarray | np.generic) else load("cuda").to_host(array)
+
+
 def beside(array: Array, other: Array) -> Array:
     """`array`, moved to the host or the GPU as `other` is."""
-    if isinstance(other, np.ndarray):
-        return array if isinstance(array, np.ndarray) else load("cuda").to_host(array)
-    return load("cuda").asarray(array)
+    return on_host(array) if isinstance(other, np.ndarray) else load("cuda").asarray(array)

@@ -4,15 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from gpukde_kernels.rows import Array, Host
+from gpukde_kernels.rows import Array, Host, Rows
 
 from .._backends import load, on_gpu
+from .arrays import beside, refuse_dask
 
 DENSE_RANGE = 1 << 20  # integer labels this close together are counted, not sorted
 
 
 def encode(labels: Any, what: str = "groups") -> tuple[Host, Array]:
     """The distinct labels in sorted order, and each row's place among them: -1 if it has none."""
+    refuse_dask(labels, what)
     if hasattr(labels, "get_columns") or np.ndim(labels) != 1:
         raise ValueError(f"{what} must hold one label per row, as a column or a 1-D array")
     if on_gpu(labels):
@@ -63,3 +65,17 @@ def _sorted_without_missing(distinct: Host, codes: Array, move: Any) -> tuple[Ho
         places[order] = np.arange(len(order))
         codes = move(places)[codes]
     return distinct[order], codes
+
+
+def sort_by_code(rows: Rows, codes: Array, members: int) -> tuple[Rows, Array]:
+    """A copy with a member per code and no row of code -1, and where each row came from."""
+    if len(codes) != len(rows.columns[0]):
+        raise ValueError(f"groups has {len(codes)} labels for {len(rows.columns[0])} rows")
+    codes = beside(codes, rows.columns[0])
+    engine = load("numpy" if isinstance(codes, np.ndarray) else "cuda")
+    if members < (1 << 15) - 1:
+        codes = codes.astype(np.int16)  # which NumPy sorts by radix
+    counts = engine.to_host(engine.xp.bincount(codes + 1, minlength=members + 1))
+    order = engine.xp.argsort(codes, kind="stable")[int(counts[0]) :]
+    rows = rows.each_array(lambda array: array[order])
+    return Rows.of_counts(rows.columns, counts[1:], rows.weights), order

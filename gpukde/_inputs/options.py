@@ -9,7 +9,7 @@ import numpy as np
 from gpukde_kernels.rows import Host
 
 from .._plan.kernels import KERNELS
-from .arrays import beside, numbers
+from .arrays import numbers, on_host
 
 _CHOICES = {
     "kernel": tuple(KERNELS),
@@ -83,7 +83,7 @@ def refuse(one: str, other: str) -> None:
 
 def small_array(value: Any, name: str) -> Host:
     """An option's numbers on the host, as float64. None becomes NaN."""
-    return beside(numbers(value, name), np.empty(0)).astype(np.float64)
+    return on_host(numbers(value, name)).astype(np.float64)
 
 
 def per_axis(value: Any, name: str, d: int) -> Host:

@@ -8,7 +8,7 @@ import numpy as np
 from gpukde_kernels.interface import Backend
 from gpukde_kernels.rows import Array
 
-from .arrays import beside, read_table
+from .arrays import on_host, read_table
 from .read import Layout
 
 
@@ -19,7 +19,7 @@ def read_points(
     table = read_table(points, what, has_axis=not layout.scalar)
     columns, shape = table.columns, table.shape
     if len(shape) == 2 and table.names is not None:  # a frame
-        columns, shape = _by_name(table.columns, table.names, layout.names, what), shape[:1]
+        columns, shape = by_name(table.columns, table.names, layout.names, what), shape[:1]
     elif not layout.scalar:
         shape = shape[:-1]
     if len(columns) != d and d == 1 and len(table.shape) == 1:
@@ -42,13 +42,13 @@ def read_points(
         column = column.astype(np.float64, copy=False)
         if table.masked is not None:
             column = np.where(table.masked, np.nan, column)
-        column = backend.asarray(column) if backend.name == "cuda" else beside(column, np.empty(0))
+        column = backend.asarray(column) if backend.name == "cuda" else on_host(column)
         return column.reshape(members, math.prod(shape))
 
     return [load(column) for column in columns], shape
 
 
-def _by_name(
+def by_name(
     columns: tuple[Array, ...], names: tuple[str, ...], wanted: tuple[str, ...] | None, what: str
 ) -> tuple[Array, ...]:
     if wanted is None or names == wanted:

@@ -9,8 +9,8 @@ import numpy as np
 from gpukde_kernels.rows import Array, Host, Rows
 
 from .._backends import choose, load, on_gpu
-from .arrays import Table, beside, numbers, read_table
-from .groups import encode
+from .arrays import Table, beside, is_dask, numbers, on_host, read_table
+from .groups import encode, sort_by_code
 from .options import check_choice, refuse
 from .sample import Sample
 
@@ -27,14 +27,18 @@ class Layout(NamedTuple):
     order: Array | None = None  # with groups: the caller's row for each of the sample's
     rows: int = 0  # with groups: how many the caller had
 
+    columns: tuple[str, ...] | None = None  # with marginals: the name of each member
+
     def column(self, axis: int) -> str:
-        if self.names is None or (self.scalar and self.batch):
+        if self.names is None:
             return "x" if self.scalar else f"column {axis}"
         return f"column {self.names[axis]!r}"
 
     def member(self, member: int) -> str:
         if self.groups is not None:
             return f"group {self.groups.tolist()[member]!r}"
+        if self.columns is not None:
+            return f"column {self.columns[member]!r}"
         index = tuple(map(int, np.unravel_index(member, self.batch)))
         return f"member {index[0] if len(index) == 1 else index}"
 
@@ -42,7 +46,7 @@ class Layout(NamedTuple):
         """On a GPU if the samples were, else in NumPy, with a scalar for no dimensions."""
         if self.device:
             return load("cuda").asarray(array)
-        return beside(array, np.empty(0))[()]
+        return on_host(array)[()]
 
     def per_member(self, array: Array) -> Array:
         return self.deliver(array.reshape((*self.batch, *array.shape[1:])))
@@ -70,24 +74,32 @@ def read_sample(
     backend: str = "auto",
     nan_policy: str = "raise",
     copy: bool = False,
+    blocks: bool = False,
 ) -> tuple[Sample, Layout]:
+    """With `blocks`, the caller can work on Dask input without loading it."""
     check_choice("nan_policy", nan_policy, ("raise", "omit"))
+    if blocks and is_dask(x):
+        from .blocks import read_blocks
+
+        return read_blocks(x, weights, groups, backend, nan_policy)
     table = _stack_columns(x.draws) if isinstance(x, Marginals) else read_table(x, "x")
-    batch, n = _batch_and_length(table.shape)
+    batch, n = batch_and_length(table.shape)
     columns, device = table.columns, not isinstance(table.columns[0], np.ndarray)
-    weights = _read_weights(weights, table, batch, n)
+    weights = read_weights(weights, table, batch, n)
     backend = choose(backend, device, len(columns[0]), len(columns))
     scalar = len(table.shape) == 1 or isinstance(x, Marginals)
     layout = Layout(batch, scalar, device, table.names, table.masked)
+    if isinstance(x, Marginals):
+        layout = layout._replace(names=None, columns=table.names)
     rows = Rows.of_counts(columns, [n] * math.prod(batch), weights)
     if groups is not None:
         if batch:
             refuse("groups", "a batch")
         rows, layout = _group(rows, layout, groups, nan_policy)
     elif copy:
-        rows = _each_array(rows, lambda array: array.copy())
+        rows = rows.each_array(lambda array: array.copy())
     if device and backend != "cuda":
-        rows = _each_array(rows, load("cuda").to_host)
+        rows = rows.each_array(load("cuda").to_host)
     return Sample(rows, backend, nan_policy), layout
 
 
@@ -99,16 +111,11 @@ def _stack_columns(draws: Any) -> Table:
     array = draws if np.ma.isMaskedArray(draws) else numbers(draws, "draws")
     if array.ndim != 2:
         raise ValueError(f"draws must have shape (n, p), not {array.shape}")
-    _batch_and_length(array.shape)
+    batch_and_length(array.shape)
     return read_table(array.T[..., None], "draws")
 
 
-def _each_array(rows: Rows, function: Any) -> Rows:
-    weights = None if rows.weights is None else function(rows.weights)
-    return Rows(tuple(map(function, rows.columns)), weights, rows.first, rows.last)
-
-
-def _batch_and_length(shape: tuple[int, ...]) -> tuple[tuple[int, ...], int]:
+def batch_and_length(shape: tuple[int, ...]) -> tuple[tuple[int, ...], int]:
     if not shape or 0 in shape:
         problem = f"is empty, of shape {shape}" if shape else "is a single value"
         raise ValueError(f"x {problem}; pass at least one sample, as shape (n,) or (n, d)")
@@ -122,7 +129,7 @@ def _batch_and_length(shape: tuple[int, ...]) -> tuple[tuple[int, ...], int]:
     return shape[:-2], shape[-2]
 
 
-def _read_weights(weights: Any, table: Table, batch: tuple[int, ...], n: int) -> Array | None:
+def read_weights(weights: Any, table: Table, batch: tuple[int, ...], n: int) -> Array | None:
     """One per row of the table, with zero for masked rows."""
     if weights is None:
         return None if table.masked is None else ~table.masked
@@ -140,21 +147,21 @@ def _read_weights(weights: Any, table: Table, batch: tuple[int, ...], n: int) ->
 
 def _group(rows: Rows, layout: Layout, groups: Any, nan_policy: str) -> tuple[Rows, Layout]:
     labels, codes = encode(groups)
-    if len(codes) != len(rows.columns[0]):
-        raise ValueError(f"groups has {len(codes)} labels for {len(rows.columns[0])} rows")
-    codes = beside(codes, rows.columns[0])
-    engine = load("cuda" if layout.device else "numpy")
-    unlabelled = codes < 0
-    missing = int(unlabelled.sum())
-    counted = missing and (rows.weights is None or bool((rows.weights[unlabelled] != 0).any()))
-    if (counted and nan_policy == "raise") or not len(labels):
+    grouped, order = sort_by_code(rows, codes, len(labels))
+    missing = len(codes) - len(order)
+    if missing and rows.weights is not None:
+        missing = int((rows.weights[beside(codes, rows.weights) < 0] != 0).sum())
+    check_labelled(len(labels), missing, nan_policy)
+    return grouped, layout._replace(
+        batch=(len(labels),), groups=labels, order=order, rows=len(codes)
+    )
+
+
+def check_labelled(labels: int, missing: int, nan_policy: str) -> None:
+    if not labels:
+        raise ValueError("groups has no label at all")
+    if missing and nan_policy == "raise":
         raise ValueError(
-            f"groups has no label for {missing} rows; pass nan_policy='omit' to drop them"
+            f"groups has no label for {missing:,} row{'s' * (missing > 1)}; "
+            "pass nan_policy='omit' to drop them"
         )
-    if len(labels) < 1 << 15:
-        codes = codes.astype(np.int16)  # which NumPy sorts by radix
-    order = engine.xp.argsort(codes, kind="stable")[missing:]
-    counts = engine.to_host(engine.xp.bincount(codes[~unlabelled] if missing else codes))
-    rows = _each_array(rows, lambda array: array[order])
-    layout = layout._replace(batch=(len(labels),), groups=labels, order=order, rows=len(codes))
-    return Rows.of_counts(rows.columns, counts, rows.weights), layout

@@ -3,8 +3,9 @@
 Bad values are found by the passes that read the data anyway, so the first pass is also the check.
 """
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,11 +14,17 @@ from gpukde_kernels.progress import report
 from gpukde_kernels.rows import Array, Chunk, Host, Rows
 
 from .._backends import load
+from .arrays import beside
 
 ORDINARY_WEIGHT = 1e-60, 1e60  # totals whose squares and products are far from the float limits
 CHUNK_VALUES = {"cuda": 1 << 23}  # large on a GPU; in cache otherwise
 
+Result = TypeVar("Result")
 Window = tuple[Host, Host]  # lower and upper corners, (members, d) each
+
+
+class NothingLeft(ValueError):
+    """The input is sound, but no row of it counts."""
 
 
 class Sample:
@@ -32,7 +39,13 @@ class Sample:
         self.rows, self.backend_name = rows, backend_name
         self.members, self.d, self.counts = len(rows.first), len(rows.columns), rows.counts
         self.known_summary = summary
+        self.weight_unit: Any = 1.0  # by which extreme weights were divided, per member
         self._nan_policy = nan_policy
+
+    @property
+    def like(self) -> Rows:
+        """Rows to ask for their types and device, but not their values."""
+        return self.rows
 
     @property
     def backend(self) -> Backend:
@@ -50,7 +63,7 @@ class Sample:
                 if not self._accept(summary):
                     summary = self.summarize()
                 if summary.bad.any():
-                    self._silence_bad_rows()
+                    self._amend(_silence_bad_rows)
             self.known_summary, self._nan_policy = summary, None
         return self.known_summary
 
@@ -58,6 +71,12 @@ class Sample:
     def effective_size(self) -> Host:
         """Kish's `(Σw)² / Σw²`, per member."""
         return self.summary.weight**2 / np.maximum(self.summary.squared_weight, 1e-300)
+
+    def reduce(
+        self, function: Callable[["Sample"], Result], merge: Callable[[Result, Result], Result]
+    ) -> Result:
+        """`function` of all the rows. Samples held in blocks `merge` its results for the blocks."""
+        return function(self)
 
     def summarize(self, window: Window | None = None) -> Summary:
         return self.backend.summarize(self.rows, window)
@@ -71,17 +90,35 @@ class Sample:
         unit: Host | None = None,
     ) -> tuple[Array, Host]:
         """The binned rows, and each member's whole weight."""
-        values, tally = self.backend.spread(self.rows, lattice, shape, tables, noise, unit)
+        values, tally = self._spread(lattice, shape, tables, noise, unit)
         if self._nan_policy is not None and not self._accept(tally):
-            values, tally = self.backend.spread(self.rows, lattice, shape, tables, noise, unit)
+            values, tally = self._spread(lattice, shape, tables, noise, unit)
         return values, tally.weight
+
+    def _spread(self, lattice: Lattice, *how: Any) -> tuple[Array, Tally]:
+        return self.backend.spread(self.rows, lattice, *how)
+
+    def _derive(self, change: Callable[[Rows], Rows], summary: Summary | None = None) -> "Sample":
+        """Another view of the same rows."""
+        return Sample(change(self.rows), self.backend_name, None, summary)
+
+    def _amend(self, change: Callable[[Rows], Rows]) -> None:
+        self.rows = change(self.rows)
+
+    def nearby(self) -> "Sample":
+        """The same rows in this process, unless they are in blocks and too many to gather."""
+        return self
+
+    def sortable(self, most: int) -> Host:
+        """The members of at most this many rows, if they can be brought `nearby`."""
+        return self.counts <= most
 
     def take(self, members: Host | slice) -> "Sample":
         """These members, in ascending order, with no copy of their rows."""
         if isinstance(members, slice) and members == slice(None):
             return self
         summary = Summary(*(part[members] for part in self.summary))
-        return Sample(self.rows.take(members), self.backend_name, None, summary)
+        return self._derive(lambda rows: rows.take(members), summary)
 
     def stretch(self, start: int, size: int) -> "Sample":
         """Up to `size` rows of each member, from its row `start` on."""
@@ -91,8 +128,7 @@ class Sample:
 
     def column(self, axis: int) -> "Sample":
         summary = Summary(*(p[:, axis, None] if p.ndim > 1 else p for p in self.summary))
-        rows = self.rows._replace(columns=(self.rows.columns[axis],))
-        return Sample(rows, self.backend_name, None, summary)
+        return self._derive(lambda rows: rows._replace(columns=(rows.columns[axis],)), summary)
 
     def chunks(self, absent: bool = False) -> Iterator[Chunk]:
         """Float64 pieces where the back end computes; without the `absent` rows, by default."""
@@ -104,6 +140,11 @@ class Sample:
             report(number * size, total)
             yield chunk if absent or chunk.weights is None else chunk.keep(chunk.weights > 0)
 
+    def add_up(self, function: Callable[[Chunk], Host]) -> Host:
+        """The sum of `function` over the chunks."""
+        _ = self.summary  # which checks the rows
+        return self.reduce(lambda block: sum(map(function, block.chunks())), operator.add)
+
     def sum_by_member(self, chunk: Chunk, amounts: Array) -> Host:
         totals = np.zeros(self.members)
         if isinstance(chunk.member, int):
@@ -114,11 +155,17 @@ class Sample:
 
     def transform(self, change: Callable[[Chunk], Chunk], absent: bool = False) -> "Sample":
         """A copy with each chunk replaced by `change(chunk)`, whose members must be ascending."""
-        return self.collect([change(chunk) for chunk in self.chunks(absent)])
+        chunks = [change(chunk) for chunk in self.chunks(absent)]
+        return self.collect(chunks or [change(self._no_rows())])
+
+    def _no_rows(self) -> Chunk:
+        empty = self.xp.empty(0)
+        return Chunk([empty] * self.d, None if self.like.weights is None else empty, 0)
 
     def collect(self, chunks: Sequence[Chunk]) -> "Sample":
         """A sample made of these chunks, whose members must be ascending."""
         xp, counts = self.xp, np.zeros(self.members, np.int64)
+        chunks = chunks or [self._no_rows()]
         for chunk in chunks:
             if isinstance(chunk.member, int):
                 counts[chunk.member] += len(chunk.columns[0])
@@ -130,10 +177,15 @@ class Sample:
         weights = None if chunks[0].weights is None else xp.concatenate([c.weights for c in chunks])
         return Sample(Rows.of_counts(columns, counts, weights), self.backend_name)
 
+    def inside(self, window: Window) -> "Sample":
+        """A copy of the rows that are in the window."""
+        low, high = map(self.backend.asarray, window)
+        return self.transform(lambda chunk: chunk.keep(chunk.within(low, high)))
+
     def outside(self, window: Window) -> "Sample":
         """A copy of the rows that are not in the window."""
         low, high = map(self.backend.asarray, window)
-        return self.transform(lambda chunk: chunk.keep(~chunk.within(low, high)))
+        return self.transform(lambda chunk: chunk.keep(~chunk.within(low, high))).nearby()
 
     def standardized(self, origin: Host, unit: Host) -> "Sample":
         """A copy that holds `(x − origin) / unit`; both are `(members, d)`."""
@@ -151,6 +203,11 @@ class Sample:
         if isinstance(chunk.member, int):
             return chunk._replace(member=self.xp.full(len(chunk.columns[0]), chunk.member))
         return chunk
+
+    def on_host(self) -> tuple[Host, Host]:
+        """The rows that count, `(n, d)`, and their weights."""
+        x, weights = self._pick(np.arange(self.rows.first[0], self.rows.last[0]))
+        return x[weights > 0], weights[weights > 0]
 
     def padded(self) -> tuple[list[Array], Array | None]:
         """Columns and weights as `(members, most rows)`. Absent rows are infinite and weigh 0."""
@@ -217,42 +274,51 @@ class Sample:
         bad, weight = int(tally.bad.sum()), tally.weight
         low, high = ORDINARY_WEIGHT
         ordinary = low < weight.min() and weight.max() < high
-        rescaled = not ordinary and self.rows.weights is not None and self._rescale_weights()
+        rescaled = not ordinary and self.like.weights is not None and self._rescale_weights()
         if bad and self._nan_policy == "raise":
             raise ValueError(
                 f"x has {bad:,} row{'s' * (bad > 1)} with a NaN, missing or infinite value; "
                 "pass nan_policy='omit' to drop them"
             )
         if not rescaled and not weight.any():
-            raise ValueError("x has no row left: all are NaN, masked or of weight zero")
+            raise NothingLeft("x has no row left: all are NaN, masked or of weight zero")
         return not rescaled
 
     def _rescale_weights(self) -> bool:
-        rows = self.rows
-        found = self.backend.summarize(Rows((rows.weights,), None, rows.first, rows.last))
+        found = self._derive(
+            lambda rows: Rows((rows.weights,), None, rows.first, rows.last)
+        ).summary
         if found.bad.any():
             raise ValueError(f"weights has {int(found.bad.sum()):,} NaN or infinite values")
         if (found.low < 0).any():
             raise ValueError(f"weights must not be negative, but the least is {found.low.min():g}")
         largest = found.high[:, 0]
         if not (largest > 0).any():
-            raise ValueError("weights are all zero, or every row is masked")
+            raise NothingLeft("weights are all zero, or every row is masked")
         largest = np.where(largest > 0, largest, 1.0)
         if 1e-40 < largest.min() and largest.max() < 1e40:
             return False
-        move = np.asarray if isinstance(rows.weights, np.ndarray) else self.backend.asarray
-        scale = largest[0] if self.members == 1 else move(largest.repeat(self.counts))
-        self.rows = rows._replace(weights=rows.weights / scale)
+
+        def divide(rows: Rows) -> Rows:
+            unit = (
+                largest[0]
+                if len(largest) == 1
+                else beside(largest.repeat(rows.counts), rows.weights)
+            )
+            return rows._replace(weights=rows.weights / unit)
+
+        self._amend(divide)
+        self.weight_unit = largest
         return True
 
-    def _silence_bad_rows(self) -> None:
-        """Give omitted rows weight zero, so that a pass over one column leaves them out too."""
-        rows = self.rows
-        xp = np if isinstance(rows.columns[0], np.ndarray) else self.xp
-        finite = xp.isfinite(rows.columns[0])
-        for column in rows.columns[1:]:
-            finite &= xp.isfinite(column)
-        self.rows = rows._replace(weights=finite if rows.weights is None else rows.weights * finite)
+
+def _silence_bad_rows(rows: Rows) -> Rows:
+    """Give omitted rows weight zero, so that a pass over one column leaves them out too."""
+    xp = np if isinstance(rows.columns[0], np.ndarray) else load("cuda").xp
+    finite = xp.isfinite(rows.columns[0])
+    for column in rows.columns[1:]:
+        finite &= xp.isfinite(column)
+    return rows._replace(weights=finite if rows.weights is None else rows.weights * finite)
 
 
 def _strata(size: int) -> Host:

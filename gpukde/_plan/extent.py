@@ -7,6 +7,7 @@ import numpy as np
 
 from gpukde_kernels.rows import Host
 
+from .._feedback import warn
 from .._inputs.options import intervals, per_axis
 from .._inputs.sample import Sample, Window
 from .quantiles import quantiles
@@ -68,6 +69,14 @@ def read_extent(extent: Any, d: int, members: int) -> Window:
     if not np.isfinite(high - low).all():
         raise ValueError(f"extent must be finite, not {extent!r}")
     return low[None].repeat(members, axis=0), high[None].repeat(members, axis=0)
+
+
+def warn_if_cropped(mass: Host) -> None:
+    if mass.min() < 0.99:
+        warn(
+            f"the default extent holds only {mass.min():.1%} of the density: the samples span "
+            "too many bandwidths for one grid. Pass extent= or size=, or transform the samples"
+        )
 
 
 def default_size(extent: Window, bandwidth: Host) -> tuple[int, ...]:

@@ -30,10 +30,10 @@ def quantiles(sample: Sample, levels: Sequence[float]) -> Host:
     result = np.empty((sample.members, sample.d, len(levels)))
     for axis in range(sample.d):
         column = sample.column(axis)
-        large = sample.counts > MOST_SORTED
+        large = ~sample.sortable(MOST_SORTED)
         if large.any():
-            members = np.flatnonzero(large)
-            result[members, axis] = _by_binning(column.take(members), np.array(levels))
+            for members in portions(np.flatnonzero(large), BINS // 2, sample.backend_name):
+                result[members, axis] = _by_binning(column.take(members), np.array(levels))
         if not large.all():
             members = np.flatnonzero(~large)
             small = column.take(members) if large.any() else column
@@ -43,6 +43,7 @@ def quantiles(sample: Sample, levels: Sequence[float]) -> Host:
 
 def _by_sorting(sample: Sample, levels: Host) -> Host:
     result = np.empty((sample.members, len(levels)))
+    sample = sample.nearby()
     xp, to_backend = sample.xp, sample.backend.asarray
     for similar in alike(sample.counts):
         for members in portions(similar, 2 * sample.counts[similar].max(), sample.backend_name):
@@ -100,7 +101,9 @@ def _by_binning(sample: Sample, levels: Host) -> Host:
         edge = np.maximum(low - margin, floor)
         step = np.maximum((np.minimum(high + 2 * margin, ceiling) - edge) / BINS, 1e-300)
         lattice = Lattice(edge + step / 2, step)
-        masses = part.backend.to_host(part.spread(lattice, (BINS,), [spline_table(1)], 0)[0])
+        noise = 1e-5 if sample.like.weights is None else 0.0
+        masses = part.backend.to_host(part.spread(lattice, (BINS,), [spline_table(1)], noise)[0])
+        masses = np.rint(masses) if noise else masses  # counts, which are whole
         after = below + masses.cumsum(axis=1)
         centres = lattice.origin + step * np.arange(BINS)
         wanted, length = starts[members], stretch[members]

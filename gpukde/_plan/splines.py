@@ -86,8 +86,19 @@ def _errors(order: int, passes: int) -> Host:
     aliases = aliases + 2 * ratio**order / ((order - 1) * 2.5 ** (order - 1))  # all further ones
     lost = np.where(spectrum > 0, (1 + aliases) ** passes - 1, 1)
     one_point = lost @ np.exp(-(omega**2) / 2) * 0.2 / math.sqrt(2 * np.pi)
-    ringing = np.where(spectrum > 0, spectrum, np.inf).min(axis=1)  # from the cut
-    return WORST_SAMPLE * one_point + 30 * ringing
+    return WORST_SAMPLE * one_point + _ringing(spectrum)
+
+
+def _ringing(spectrum: Host) -> Host:
+    """What the cut in the spectrum leaves in the filter's tails."""
+    return 30 * np.where(spectrum > 0, spectrum, np.inf).min(axis=1)
+
+
+@lru_cache(maxsize=32)
+def least_density(order: int, error: float) -> float:
+    """Cells per bandwidth at which a filter for this order is positive, to within the error."""
+    ringing = _ringing(_spectrum(_FREQUENCIES, _DENSITIES[:, None], order))
+    return float(_DENSITIES[np.argmax(ringing <= 10 * error)])
 
 
 def sharpened_gaussian(binning: Binning, cells: Host) -> Host:

@@ -1,9 +1,14 @@
 """A density on a grid."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gpukde_kernels.rows import Array, Host
+
+from .._inputs.arrays import on_host
 
 
 class Plan(NamedTuple):
@@ -46,7 +51,9 @@ class Grid:
         The label of each member.
     plan : Plan
     names : tuple of str, or None
-        The data frame's column names.
+        The names of the axes, from the data frame's columns.
+    labels : sequence or None
+        The name of each member: its group, or its column in `marginals`.
     """
 
     axes: tuple[Array, ...]
@@ -55,4 +62,48 @@ class Grid:
     mass: Any
     plan: Plan
     groups: Host | None = None
-    names: tuple[str, ...] | None = field(default=None)
+    names: tuple[str, ...] | None = None
+    labels: Any = None
+
+    def __repr__(self) -> str:
+        d, mass = len(self.axes), on_host(self.mass)
+        size, batch = self.values.shape[-d:], self.values.shape[:-d]
+        if batch:
+            return f"Grid({'batch' if self.groups is None else 'groups'}={batch}, size={size})"
+        extent = ", ".join(f"({float(axis[0]):.4g}, {float(axis[-1]):.4g})" for axis in self.axes)
+        bandwidth = ", ".join(f"{h:.3g}" for h in np.ravel(on_host(self.bandwidth)))
+        return f"Grid(size={size}, extent=[{extent}], bandwidth=[{bandwidth}], mass={mass:.3f})"
+
+    def plot(self, ax: Any = None, masses: Sequence[float] = (0.5, 0.8, 0.95), **style: Any) -> Any:
+        """Draw with matplotlib, and return the axes.
+
+        In one dimension this is a curve per member. In two, it is the contours that enclose each
+        of the `masses`. `style` takes the properties of a matplotlib line.
+        """
+        from .plots import plot_grid
+
+        return plot_grid(self, ax, masses, style)
+
+    def to_xarray(self) -> Any:
+        """An `xarray.DataArray` on the host, with `mass` as a coordinate.
+
+        Where members have their own axes, the dimensions are numbers of nodes, such as `x_node`,
+        and the positions are coordinates over members and nodes.
+        """
+        import xarray
+
+        d = len(self.axes)
+        batch = self.values.ndim - d
+        members = ["member"] if batch == 1 else [f"member_{k}" for k in range(batch)]
+        members = members if self.groups is None else ["group"]
+        names = self.names or (("x",) if d == 1 else tuple(f"x{j}" for j in range(d)))
+        nodes = [name if self.axes[0].ndim == 1 else f"{name}_node" for name in names]
+        coordinates: dict[str, Any] = {"mass": (members, on_host(self.mass))}
+        for name, node, axis in zip(names, nodes, self.axes, strict=True):
+            coordinates[name] = ([*members, node][-axis.ndim :], on_host(axis))
+        if self.labels is not None:
+            coordinates[members[0]] = np.asarray(self.labels)
+        attributes = {"bandwidth": np.ravel(on_host(self.bandwidth))}
+        return xarray.DataArray(
+            on_host(self.values), coordinates, members + nodes, "density", attributes
+        )

@@ -1,6 +1,7 @@
 """Values in bins."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from gpukde_kernels.rows import Array
 
@@ -36,3 +37,9 @@ class Histogram:
         extent = ", ".join(f"({float(e[0]):.4g}, {float(e[-1]):.4g})" for e in self.edges)
         names = "" if self.names is None else f", names={self.names}"
         return f"Histogram({self.statistic}, bins={self.values.shape}, extent=[{extent}]{names})"
+
+    def plot(self, ax: Any = None, **style: Any) -> Any:
+        """Draw in one or two dimensions with matplotlib, and return the axes."""
+        from .plots import plot_values
+
+        return plot_values(self.edges, self.values, self.names, self.statistic, ax, style)

@@ -1,6 +1,7 @@
 """A fitted curve or surface on a grid."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from gpukde_kernels.rows import Array
 
@@ -33,3 +34,9 @@ class Surface:
         extent = ", ".join(f"({float(a[0]):.4g}, {float(a[-1]):.4g})" for a in self.axes)
         names = "" if self.names is None else f", names={self.names}"
         return f"Surface(size={self.values.shape}, extent=[{extent}]{names})"
+
+    def plot(self, ax: Any = None, **style: Any) -> Any:
+        """Draw in one or two dimensions with matplotlib, and return the axes."""
+        from .plots import plot_values
+
+        return plot_values(self.axes, self.values, self.names, "fit", ax, style)

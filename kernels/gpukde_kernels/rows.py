@@ -1,6 +1,6 @@
 """Samples as the primitives take them, and how to cut them into pieces."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,13 +16,31 @@ class Chunk(NamedTuple):
     weights: Array | None
     member: Array  # per row, or a single int when they all share it
 
+    @classmethod
+    def join(cls, xp: Any, chunks: Sequence["Chunk"]) -> "Chunk":
+        """One chunk, in the order of its members. All have a member per row, or the same int."""
+        order: Any = slice(None)
+        member = chunks[0].member
+        if not isinstance(member, int):
+            member = xp.concatenate([chunk.member for chunk in chunks])
+            order = xp.argsort(member, kind="stable")
+            member = member[order]
+        by_axis = zip(*(chunk.columns for chunk in chunks), strict=True)
+        columns = [xp.concatenate(parts)[order] for parts in by_axis]
+        if chunks[0].weights is None:
+            return cls(columns, None, member)
+        return cls(columns, xp.concatenate([chunk.weights for chunk in chunks])[order], member)
+
+    def each_array(self, function: Callable[[Array], Array]) -> "Chunk":
+        weights = None if self.weights is None else function(self.weights)
+        member = self.member if isinstance(self.member, int) else function(self.member)
+        return Chunk(list(map(function, self.columns)), weights, member)
+
     def keep(self, mask: Array) -> "Chunk":
         if mask.all():
             return self
         index = mask.nonzero()[0]
-        weights = None if self.weights is None else self.weights[index]
-        member = self.member if isinstance(self.member, int) else self.member[index]
-        return Chunk([column[index] for column in self.columns], weights, member)
+        return self.each_array(lambda array: array[index])
 
     def within(self, low: Array, high: Array) -> Array:
         """Which rows have `low <= x <= high` on every axis; the limits are `(members, d)`."""
@@ -55,6 +73,10 @@ class Rows(NamedTuple):
     @property
     def counts(self) -> Host:
         return self.last - self.first
+
+    def each_array(self, function: Callable[[Array], Array]) -> "Rows":
+        weights = None if self.weights is None else function(self.weights)
+        return Rows(tuple(map(function, self.columns)), weights, self.first, self.last)
 
     def take(self, members: Any) -> "Rows":
         return Rows(self.columns, self.weights, self.first[members], self.last[members])

@@ -12,6 +12,7 @@ from ..._plan.lattices import MOST_CELLS, alike, portions
 from ..._plan.splines import spline_table
 from ..._results.grid import Plan
 from .binned import Gridded
+from ..levels import trapezoid
 from ..mixture import Mixture
 from ..tiles import contract, filter_axes
 
@@ -61,9 +62,7 @@ def _smooth(
     values = filter_axes(
         backend, values, tables, positions, 1 / mixture.whole_weight(weight) / cell
     )
-    trapezoids = [
-        np.tile(np.r_[0.5, np.ones(size - 2), 0.5], (len(cell), 1)) for size in nodes.sizes
-    ]
+    trapezoids = [np.tile(trapezoid(size), (len(cell), 1)) for size in nodes.sizes]
     return values, contract(backend, values, trapezoids) * cell
 
 

@@ -1,6 +1,8 @@
 """Exact grids as matrix products: a product kernel on a grid is an outer product per sample."""
 
 import math
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -30,6 +32,19 @@ def _heights(xp: Any, kernel: Kernel, x: Array, nodes: Array, width: Array) -> A
     return kernel.heights(xp, x[:, :, None], nodes[:, None, :], width[:, None, None])
 
 
+def _block_by_block(
+    function: Callable[[Mixture, Nodes], Array],
+) -> Callable[[Mixture, Nodes], Array]:
+    def summed(mixture: Mixture, nodes: Nodes) -> Array:
+        whole = mixture._replace(total=mixture.whole_weight())
+        return whole.sample.reduce(
+            lambda block: function(whole._replace(sample=block), nodes), operator.add
+        )
+
+    return summed
+
+
+@_block_by_block
 def exact_grid(mixture: Mixture, nodes: Nodes) -> Array:
     sample, xp, move = mixture.sample, mixture.sample.xp, mixture.sample.backend.asarray
     gain, half = mixture.gain(), sample.d // 2
@@ -68,6 +83,7 @@ def condensed_cost(
     return rows * (60 * len(sizes) + terms ** len(sizes)) + matrices + products + 1e6, shape
 
 
+@_block_by_block
 def condensed_grid(mixture: Mixture, nodes: Nodes) -> Array:
     """For compact kernels that span many nodes, at a cost that does not depend on how many.
 
@@ -102,7 +118,7 @@ def _condensed(mixture: Mixture, nodes: Nodes) -> Array:
         return chunk._replace(columns=slots)
 
     lattice = Lattice(np.zeros((1, sample.d)), np.ones((1, sample.d)))
-    values, together = 0.0, MOST_CELLS // 2 // sample.d
+    values, together = xp.zeros(shape), MOST_CELLS // 2 // sample.d
     for start in range(0, int(sample.counts[0]), together):
         slots = sample.stretch(start, together).transform(to_slots)
         values += slots.spread(lattice, shape, [lagrange] * sample.d, 0)[0][0]

@@ -9,7 +9,7 @@ from gpukde_kernels.rows import Chunk, Host
 from ..._inputs.sample import Window
 from ..mixture import Mixture
 from ..points.exact import all_rows, exact_logs
-from .climb import MOST_STEPS, Best, newton_step
+from .climb import MOST_STEPS, Best, ascend
 
 STARTS, FINALISTS = 512, 16
 THINNED_ROWS = 4096  # on which the starts take their first steps
@@ -44,21 +44,10 @@ def polish(
     if mixture.sample.d > NEWTON_DIMENSIONS:
         points = mean_shift(mixture, points, member, 500, mixture.tol / 10, limits)
         return points, exact_logs(mixture)(points[:, None], member)[:, 0]
-    each = np.arange(len(points))
     own = Mixture(mixture.sample.take(member), mixture.width[member], mixture.tol)
-    log_heights, best = exact_logs(own, points), Best(np.full(len(each), -np.inf), points.shape[1])
     if limits is not None:
         limits = (limits[0][member] - points) / own.width, (limits[1][member] - points) / own.width
-    local = np.zeros(points.shape)
-    for _ in range(MOST_STEPS):
-        logs, slope, step = newton_step(log_heights, local, each, 0.5, limits)
-        best.offer(each, logs, local)
-        going = slope * abs(step).max(axis=1) > 1e-4 * mixture.tol
-        local, each = (local + step)[going], each[going]
-        if not len(each):
-            break
-        if limits is not None:
-            local = np.clip(local, limits[0][each], limits[1][each])
+    best = ascend(exact_logs(own, points), np.zeros(points.shape), mixture.tol, limits)
     return points + best.points * own.width, best.logs
 
 

@@ -46,27 +46,48 @@ def _differences(d: int) -> tuple[Host, Host]:
     return offsets * DIFFERENCE, fit
 
 
+def derivatives(log_heights: LogHeights, points: Host, member: Host) -> tuple[Host, Host, Host]:
+    """The log height, its gradient and its negated Hessian."""
+    count, d = points.shape
+    offsets, fit = _differences(d)
+    logs = log_heights(points[:, None] + offsets, member)
+    found = np.einsum("ks,sj->kj", logs - logs[:, :1], fit)
+    found[~np.isfinite(found)] = 0
+    return logs[:, 0], found[:, :d], found[:, d:].reshape(count, d, d)
+
+
 def newton_step(
     log_heights: LogHeights, points: Host, member: Host, trust: float, limits: Window | None
 ) -> tuple[Host, Host, Host]:
     """The log height, the length of its gradient, and an uphill step no longer than `trust`."""
-    count, d = points.shape
-    offsets, fit = _differences(d)
-    logs = log_heights(points[:, None] + offsets, member)
-    derivatives = np.einsum("ks,sj->kj", logs - logs[:, :1], fit)
-    derivatives[~np.isfinite(derivatives)] = 0
-    gradient, bend = derivatives[:, :d], derivatives[:, d:].reshape(count, d, d)
+    logs, gradient, bend = derivatives(log_heights, points, member)
     if limits is not None:
         held = np.where(gradient < 0, points <= limits[0][member], points >= limits[1][member])
         gradient, bend = gradient * ~held, bend * ~(held[:, None] | held[:, :, None])
     slope = np.sqrt(np.einsum("kj,kj->k", gradient, gradient))
-    bend += (slope / trust + 1e-9)[:, None, None] * np.eye(d)
+    bend += (slope / trust + 1e-9)[:, None, None] * np.eye(points.shape[1])
     step = np.linalg.solve(bend, gradient[..., None])[..., 0]
     length = np.sqrt(np.einsum("kj,kj->k", step, step))
     convex = (length > trust) | (np.einsum("kj,kj->k", step, gradient) < 0)
     if convex.any():
         step[convex] = gradient[convex] * np.maximum(1, trust / 4 / slope[convex, None])
-    return logs[:, 0], slope, step
+    return logs, slope, step
+
+
+def ascend(log_heights: LogHeights, starts: Host, tol: float, limits: Window | None) -> Best:
+    """The peak above each start, however far. Each start is a member of its own."""
+    points, each = starts, np.arange(len(starts))
+    best = Best(np.full(len(starts), -np.inf), starts.shape[1])
+    for _ in range(MOST_STEPS):
+        logs, slope, step = newton_step(log_heights, points, each, 0.5, limits)
+        best.offer(each, logs, points)
+        going = slope * abs(step).max(axis=1) > 1e-4 * tol
+        points, each = (points + step)[going], each[going]
+        if not len(each):
+            break
+        if limits is not None:
+            points = np.clip(points, limits[0][each], limits[1][each])
+    return best
 
 
 def climb(

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gpukde_kernels.interface import Lattice
-from gpukde_kernels.rows import Array, Chunk
+from gpukde_kernels.rows import Array
 
 from ..._inputs.sample import Sample
 from ..._plan.lattices import Members
@@ -41,15 +41,8 @@ class WeightBelow:
         reach = mixture.kernel.reach(TRUNCATION * error)
         region = busy_region(sample, mixture.width, reach, error)
         if not region.whole.all():
-            low, high = map(sample.backend.asarray, region.core)
-
-            def core(chunk: Chunk) -> Chunk:
-                return chunk.keep(chunk.within(low, high))
-
-            mixture, rest = (
-                mixture._replace(sample=sample.transform(core)),
-                sample.outside(region.core),
-            )
+            rest = sample.outside(region.core)
+            mixture = mixture._replace(sample=sample.inside(region.core))
         for members, tiles, binning in binned_windows(mixture, region.core, error):
             area, half = integral(binning.filter), binning.filter.shape[1] // 2
             taps = np.diff(evaluate(area, np.arange(-half - 0.5, half + 1))) / area[:, 0].sum()

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from gpukde_kernels.interface import Sums
 from gpukde_kernels.rows import Array, Host
 
+from ..._inputs.sample import Sample
 from ..mixture import Mixture
 
 
@@ -17,10 +18,22 @@ def all_rows(
     pull: bool = False,
 ) -> tuple[Array, Array | None]:
     """Log heights at `(m, d)` points, and with `pull` the mean-shift steps in bandwidths."""
-    sample, backend = mixture.sample, mixture.sample.backend
-    first, last = (backend.asarray(ends)[member] for ends in (sample.rows.first, sample.rows.last))
-    sums = Sums(points, member, first, last, skip, slack)
-    return backend.direct(sample.rows, sums, mixture.width, mixture.kernel.profile, pull)
+    xp, width, profile = mixture.sample.xp, mixture.width, mixture.kernel.profile
+
+    def of_block(block: Sample) -> tuple[Array, Array | None]:
+        backend, rows = block.backend, block.rows
+        first, last = (backend.asarray(ends)[member] for ends in (rows.first, rows.last))
+        return backend.direct(
+            rows, Sums(points, member, first, last, skip, slack), width, profile, pull
+        )
+
+    def merge(*parts: tuple[Array, Array | None]) -> tuple[Array, Array | None]:
+        logs = xp.logaddexp(parts[0][0], parts[1][0])
+        if not pull:
+            return logs, None
+        return logs, sum(xp.nan_to_num(xp.exp(own - logs))[:, None] * pulls for own, pulls in parts)
+
+    return mixture.sample.reduce(of_block, merge)
 
 
 def exact_logs(mixture: Mixture, origin: Host | None = None) -> Callable[..., Host]:

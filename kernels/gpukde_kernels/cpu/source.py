@@ -30,8 +30,7 @@ def convert(rows: Rows) -> Rows:
     def one(array: Host) -> Host:
         return array if array.dtype in _READABLE and array.flags.aligned else array.astype(float)
 
-    weights = None if rows.weights is None else one(rows.weights)
-    return Rows(tuple(map(one, rows.columns)), weights, rows.first, rows.last)
+    return rows.each_array(one)
 
 
 def describe(rows: Rows) -> Host:

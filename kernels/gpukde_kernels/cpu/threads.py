@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 
 from ..progress import report
+from ..settings import single_threaded
 
 Task = Iterable[object]  # does one piece of work each time it is advanced
 
@@ -24,7 +25,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def threads_for(nanoseconds: float) -> int:
-    if nanoseconds < 2 * THREAD_NANOSECONDS:
+    if nanoseconds < 2 * THREAD_NANOSECONDS or single_threaded.get():
         return 1
     if setting := os.environ.get("GPUKDE_THREADS"):
         if not setting.isdecimal() or int(setting) < 1:

@@ -1,0 +1,1 @@
+"""Every peak of the density, and the points that climb to each."""

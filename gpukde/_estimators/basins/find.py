@@ -1,0 +1,84 @@
+"""Choosing how to find the basins of one estimate."""
+
+import numpy as np
+
+from gpukde_kernels.rows import Array, Host
+
+from ..estimate import Estimate
+from ..peaks.highest import highest_point
+from ..points.exact import exact_logs
+from ..points.queries import Queries
+from .shifts import MOST_STARTS, MeanShiftBasins
+from .squeeze import Squeeze
+from .watershed import MOST_NODES, Watershed, nodes_needed
+
+SQUEEZED_ABOVE = 1 << 20  # nodes
+MOST_SHIFTED_ROWS = 50_000  # in up to three dimensions, when no lattice fits
+FINEST_TOL = 1e-6  # unless the caller's is finer
+
+
+class Basins:
+    def __init__(self, estimate: Estimate, min_prominence: float) -> None:
+        # Ripples from binning stay under the error, and the error well under the prominence.
+        tol = min(estimate.options.tol, max(min_prominence / 10, FINEST_TOL))
+        least = max(min_prominence, 4 * tol)
+        if tol < estimate.options.tol:
+            estimate = estimate.with_tol(tol)
+        self._estimate, self._squeeze = estimate, None
+        self._finder = self._on_a_lattice(least) or self._by_mean_shift(least)
+
+        points, self.masses = self._finder.peaks
+        points = points if self._squeeze is None else self._squeeze.back(points)
+        points = estimate.original(points[None])[0]
+        self.locations = points if estimate.limits is None else np.clip(points, *estimate.limits)
+        backend = estimate.sample.backend
+        queries = Queries(tuple(backend.asarray(self.locations).T), np.array([len(points)]))
+        # Peaks that are level within the error keep their order.
+        self.densities = np.minimum.accumulate(backend.to_host(estimate.density(queries)))
+
+    def _on_a_lattice(self, least: float) -> Watershed | None:
+        estimate, mixture = self._estimate, self._estimate.mixture
+        if mixture.sample.d > 3:
+            return None
+        box, periodic = estimate.domain()
+        if nodes_needed(mixture, box, periodic) > SQUEEZED_ABOVE:
+            top = highest_point(mixture, estimate.limits)
+            height = np.exp(exact_logs(mixture)(top[:, None], np.zeros(1, np.int64))[0, 0])
+            squeeze = Squeeze.of(mixture, least * height / 2, periodic)
+            mixture = squeeze.mixture(mixture)
+            low, high = (np.transpose(squeeze.forward(np, side.T)[0]) for side in box)
+            kept = [start[0] for start in squeeze.starts], [stop[-1] for stop in squeeze.stops]
+            box = (
+                np.where(box[0] >= kept[0], low, -np.inf),
+                np.where(box[1] <= kept[1], high, np.inf),
+            )
+            box = tuple(
+                np.where(periodic, old, new)
+                for old, new in zip(estimate.domain()[0], box, strict=True)
+            )
+            if nodes_needed(mixture, box, periodic) > MOST_NODES:
+                return None
+            self._squeeze = squeeze
+        return Watershed(mixture, box, periodic, least)
+
+    def _by_mean_shift(self, least: float) -> MeanShiftBasins:
+        estimate, sample = self._estimate, self._estimate.sample
+        if sample.d <= 3 and sample.counts[0] > MOST_SHIFTED_ROWS:
+            raise ValueError(
+                "the peaks are spread over too many bandwidths to be found; "
+                "use a wider bandwidth or a higher min_prominence"
+            )
+        if sample.counts[0] > (MOST_SHIFTED_ROWS if sample.d <= 3 else MOST_STARTS):
+            starts, weights = sample.draw_evenly(MOST_STARTS)[0], np.ones(MOST_STARTS)
+        else:
+            starts, weights = sample.on_host()
+        queries = Queries(tuple(sample.backend.asarray(starts).T), np.array([len(starts)]))
+        starts = sample.backend.to_host(estimate.local(queries).points(sample.backend))
+        mixture = estimate.points(tails=True).mixture
+        return MeanShiftBasins(mixture, starts, weights, *estimate.domain(), least)
+
+    def assign(self, queries: Queries) -> Array:
+        columns: Host = self._estimate.local(queries).columns
+        if self._squeeze is not None:
+            columns = tuple(self._squeeze.forward(self._estimate.sample.xp, columns)[0])
+        return self._finder.assign(columns)

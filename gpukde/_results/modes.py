@@ -1,0 +1,47 @@
+"""The peaks of a density."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .._estimators.basins.find import Basins
+    from .._fit import Fit
+
+
+class Modes:
+    """The peaks of a density, highest first. `KDE.modes` makes one.
+
+    Attributes
+    ----------
+    locations : array of shape (k,) or (k, d)
+    densities : array of shape (k,)
+    masses : array of shape (k,)
+        The share of the density that climbs to each peak. They add up to 1.
+    names : tuple of str, or None
+        The data frame's column names.
+    """
+
+    def __init__(self, fit: "Fit", basins: "Basins") -> None:
+        self._fit, self._basins = fit, basins
+        self.locations = fit.layout.per_axis(basins.locations[None])
+        self.densities = fit.layout.deliver(basins.densities)
+        self.masses = fit.layout.deliver(basins.masses)
+        self.names = fit.layout.names
+
+    def __len__(self) -> int:
+        return len(self.masses)
+
+    def __repr__(self) -> str:
+        shown = ", ".join(f"{mass:.3g}" for mass in self._basins.masses[:6]) + ", ..." * (
+            len(self) > 6
+        )
+        return f"Modes({len(self)} in {self._basins.locations.shape[1]}-D, masses=[{shown}])"
+
+    def assign(self, points: Any) -> Any:
+        """The number of the peak that each point climbs to; -1 for a point with a NaN."""
+        return self._fit.at_points(lambda _, queries: self._basins.assign(queries), points, "modes")
+
+    def plot(self, ax: Any = None, **style: Any) -> Any:
+        """Mark and number the peaks with matplotlib, and return the axes."""
+        from .plots import plot_modes
+
+        return plot_modes(self.locations, self.densities, self.names, ax, style)

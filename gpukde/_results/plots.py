@@ -1,0 +1,115 @@
+"""Pictures of the results. Only this module imports matplotlib."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+
+from gpukde_kernels.rows import Array, Host
+
+from .._backends import load
+from .._estimators.levels import heights_enclosing
+from .._inputs.arrays import on_host
+from .grid import Grid
+
+MOST_IN_A_LEGEND = 20
+_STYLES = ("-", "--", ":")  # for when the colours run out
+
+Names = tuple[str, ...] | None
+
+
+def _axes(ax: Any, d: int, names: Names, value: str) -> Any:
+    if d > 2:
+        raise ValueError(f"only one or two dimensions can be plotted, not {d}; pick some columns")
+    ax = plt.gca() if ax is None else ax
+    if names is not None:
+        ax.set_xlabel(names[0])
+    if d == 1 or names is not None:
+        ax.set_ylabel(value if d == 1 or names is None else names[1])
+    return ax
+
+
+def plot_grid(grid: Grid, ax: Any, masses: Sequence[float], style: dict[str, Any]) -> Any:
+    d, values = len(grid.axes), on_host(grid.values)
+    batch, labels = values.shape[:-d], grid.labels
+    ax = _axes(ax, d, grid.names, "density")
+    values, inside = values.reshape(-1, *values.shape[-d:]), np.reshape(on_host(grid.mass), -1)
+    axes = [
+        np.broadcast_to(a, (*batch, a.shape[-1])).reshape(len(values), -1)
+        for a in map(on_host, grid.axes)
+    ]
+    colours = plt.rcParams["axes.prop_cycle"].by_key().get("color", ["k"])
+    for member in np.flatnonzero(~np.isnan(inside)):
+        own: dict[str, Any] = {}
+        if batch:
+            turn, colour = divmod(member, len(colours))
+            own = {"color": colours[colour], "linestyle": _STYLES[turn % len(_STYLES)]}
+            own["label"] = str(member if labels is None else labels[member])
+        nodes = [axis[member] for axis in axes]
+        if d == 1:
+            ax.plot(*nodes, values[member], **(own | style))
+        else:
+            _contours(ax, nodes, values[member], inside[member], masses, own | style)
+    if batch and len(values) <= MOST_IN_A_LEGEND:
+        ax.legend(ncols=1 + len(values) // 11)
+    if d == 1:
+        ax.set_ylim(bottom=0)
+    return ax
+
+
+def _contours(
+    ax: Any,
+    nodes: list[Host],
+    values: Host,
+    mass: float,
+    masses: Sequence[float],
+    style: dict[str, Any],
+) -> None:
+    wanted = np.array(sorted(masses, reverse=True), float)
+    if not (len(wanted) and wanted[-1] > 0 and wanted[0] < 1):
+        raise ValueError(f"masses must lie strictly between 0 and 1, not {masses!r}")
+    # A level is known from a cropped grid only if its contour closes inside the extent.
+    found = heights_enclosing(load("numpy"), values[None], np.array([mass]), wanted)[0][0]
+    rim = max(values[[0, -1]].max(), values[:, [0, -1]].max()) if mass < 0.99 else 0
+    levels = {
+        level: f"{100 * m:g}%"
+        for level, m in zip(found, wanted, strict=True)
+        if m < mass and level > rim
+    }
+    if not levels:
+        raise ValueError(f"the grid holds {mass:.0%} of the density, too little for these masses")
+    (line,) = ax.plot([], [], **style)  # it takes the next colour, and stands in the legend
+    look = {
+        "colors": line.get_color(),
+        "linestyles": line.get_linestyle(),
+        "linewidths": line.get_linewidth(),
+    }
+    ax.clabel(ax.contour(*nodes, values.T, list(levels), **look), fmt=levels, fontsize="small")
+
+
+def plot_modes(
+    locations: Array, densities: Array, names: Names, ax: Any, style: dict[str, Any]
+) -> Any:
+    points = on_host(locations).reshape(len(locations), -1)
+    ax = _axes(ax, points.shape[1], names, "density")
+    points = np.column_stack([points, on_host(densities)])[:, :2]
+    ax.plot(*points.T, **({"marker": "^", "linestyle": "none", "color": "black"} | style))
+    for label, point in enumerate(points[:MOST_IN_A_LEGEND]):
+        ax.annotate(str(label), point, xytext=(5, 4), textcoords="offset points")
+    return ax
+
+
+def plot_values(
+    places: Sequence[Array], values: Array, names: Names, what: str, ax: Any, style: dict[str, Any]
+) -> Any:
+    """`places` are the edges of bins, or the nodes of a curve or surface."""
+    places, values = list(map(on_host, places)), on_host(values)
+    ax = _axes(ax, len(places), names, what)
+    if len(places) == 2:
+        ax.figure.colorbar(ax.pcolormesh(*places, values.T, **style), ax=ax, label=what)
+    elif len(places[0]) == len(values):
+        ax.plot(places[0], values, **style)
+    else:
+        ax.stairs(values, places[0], **({"baseline": None if what == "mean" else 0} | style))
+    return ax
