@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-SECONDS = 1.5  # spent on the repeats of one contender
+SECONDS = 0.6  # spent on the repeats of one contender
 LEAST_REPEATS, MOST_REPEATS = 3, 200
 
 

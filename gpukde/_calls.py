@@ -78,8 +78,9 @@ def bandwidth(x: Any, rule: str = "auto", **options: Any) -> Any:
     ----------
     x : array or data frame of shape (n,), (n, d) or (..., n, d)
     rule : str
-        "scott" is ``sd * n**(-1 / (d + 4))``. "silverman" is 0.9 times that, with ``IQR / 1.34``
-        in place of ``sd`` where that is smaller but not zero.
+        "auto" follows the data, and survives outliers, rounding and tiny samples. "scott" and
+        "silverman" are rules of thumb. "sj" (Sheather-Jones) and "isj" (Botev) are for one
+        dimension. "lscv" and "mlcv" cross-validate the squared error and the likelihood.
     **options
         As for `KDE`; `weights`, `groups` and `period` above all.
 

@@ -33,7 +33,7 @@ class KDE:
     bandwidth : str, float or array of shape (d,) or (..., d)
         The kernel's standard deviation in the data's units, or a rule: see `gpukde.bandwidth`.
     covariance : str or array of shape (d, d), optional
-        Instead of `bandwidth`: the covariance of a Gaussian kernel, or the rule "scott".
+        Instead of `bandwidth`: the covariance of a Gaussian kernel, or "scott" or "plugin".
     adjust : float
         Multiplies the bandwidth.
     kernel : {"gaussian", "uniform", "triangular", "epanechnikov", "biweight"}
