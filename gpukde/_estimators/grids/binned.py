@@ -59,7 +59,10 @@ def _needed(mixture: Mixture, nodes: Nodes) -> Window:
     """Where the samples that reach the extent lie."""
     reach = mixture.width * mixture.kernel.reach(TRUNCATION * mixture.tol / mixture.sample.d)
     low, high = nodes.low - reach, nodes.high + reach
-    if (summary := mixture.sample.known_summary) is not None:
+    sample = mixture.sample
+    # Where cells would outnumber rows, a pass to find their range costs less than it saves.
+    roomy = ((high - low)[0] / mixture.width[0] * 2).prod() > max(sample.counts[0], 1 << 16)
+    if (summary := sample.summary if roomy else sample.known_summary) is not None:
         low = np.minimum(np.maximum(low, summary.low), high)
         high = np.maximum(np.minimum(high, summary.high), low)
     return low, high

@@ -107,9 +107,11 @@ def climb(
         points = points + step
         if limits is not None:
             points = np.clip(points, limits[0][member], limits[1][member])
-        going = logs + slope * radius >= best.logs[member]
-        going &= slope * abs(step).max(axis=1) > 1e-4 * tol
+        top = best.logs[member]
+        going = (logs + slope * radius >= top) & (slope * abs(step).max(axis=1) > 1e-3 * tol)
         going &= abs(points - starts).max(axis=1) <= 1.5 * cell
+        # A cell holds one peak, so the best point does the climbing for all that come near it.
+        going &= (logs == top) | ~(abs(points - best.points[member]).max(axis=1) < cell)
         if not going.any():
             return
         points, starts, member = points[going], starts[going], member[going]

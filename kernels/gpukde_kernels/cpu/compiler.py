@@ -22,7 +22,6 @@ step = _compiler({"contract"}, **_CALLED_FROM_LOOPS)
 inlined = _compiler({"contract"}, forceinline=True, **_CALLED_FROM_LOOPS)
 unfused = _compiler(set(), forceinline=True, **_CALLED_FROM_LOOPS)
 summing = _compiler({"contract", "reassoc", "nsz"}, **_CALLED_FROM_LOOPS)
-screened = _compiler({"contract", "reassoc", "nsz", "nnan"}, **_CALLED_FROM_LOOPS)
 
 
 def count(number: int) -> Count:

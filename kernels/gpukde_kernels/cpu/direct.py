@@ -6,11 +6,12 @@ import numpy as np
 
 from ..interface import Sums
 from ..rows import Host, Rows
-from .compiler import Pointer, entry, inlined, screened, step
-from .simd import at
+from .compiler import Pointer, count, entry, inlined, step, summing
+from .simd import at, fill, load, lower, lowest
 from .source import BLOCK, add_up, aligned, convert, data, describe, read, screen, workspace
 from .threads import over_range
 
+LANES = count(16)
 TOGETHER = 64  # sums that share a block
 SUM_OVERHEAD = 60  # in terms
 _POWER_OF_TWO = tuple(math.log(2) ** k / math.factorial(k) for k in range(12, -1, -1))
@@ -123,12 +124,14 @@ def _squares(
     return _least(squares, size)
 
 
-@screened
+@inlined
 def _least(values: Pointer, size: int) -> float:
-    least = np.inf
-    for i in range(size):
-        least = values[i] if values[i] < least else least
-    return least
+    for i in range(size, (size + len(LANES) - 1) & -len(LANES)):
+        values[i] = np.inf
+    least = fill(np.inf, LANES)
+    for i in range(0, size, len(LANES)):
+        least = lower(load(values, i, LANES), least)
+    return lowest(least)
 
 
 @inlined
@@ -143,7 +146,7 @@ def _gaussian(square: float) -> float:
     return 0.0 if tiny else value * np.int64((np.int32(whole) + 1023) << 52).view(np.float64)
 
 
-@screened
+@summing
 def _gaussians(terms: Pointer, weights: Pointer, size: int, least: float) -> float:
     """Turn squared distances into terms, and add them up."""
     result = 0.0
@@ -153,7 +156,7 @@ def _gaussians(terms: Pointer, weights: Pointer, size: int, least: float) -> flo
     return result
 
 
-@screened
+@summing
 def _moment(terms: Pointer, x: Pointer, size: int, u: float) -> float:
     result = 0.0
     for i in range(size):

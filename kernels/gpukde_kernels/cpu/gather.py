@@ -54,8 +54,9 @@ def _gather(
         tile = at(data(values), member * size_of_tile)
         for start in range(first[member], last[member], BLOCK):
             size = min(BLOCK, last[member] - start)
-            read(source, start, size, block)
-            locate(block, size, origin[member], spacing[member], shape, w, cells, fractions)
+            where = origin[member], spacing[member]
+            if locate(source, start, size, where[0], where[1], shape, w, cells, fractions, block):
+                read(source, start, size, block)  # to tell NaN from far away
             leading_shares(
                 fractions, size, d, data(table), len(terms), w, len(lanes), block, False, shares
             )

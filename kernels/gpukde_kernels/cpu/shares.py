@@ -7,10 +7,8 @@ import numpy as np
 
 from ..rows import Host
 from .compiler import Count, Pointer, count, inlined
-from .simd import at, fill, load, store, times, times_plus
-from .source import BLOCK
-
-ACROSS = count(8)  # rows at a time
+from .simd import at, fill, load, pointer, store, times, times_plus
+from .source import ACROSS, BLOCK, read_column
 
 
 def pad(table: Host) -> tuple[Host, Count, Count, Count]:
@@ -26,8 +24,35 @@ def _pad(content: bytes, terms: int, width: int) -> tuple[Host, Count, Count, Co
 
 
 @inlined
+def _locate_axis(
+    values: Pointer,
+    size: int,
+    start: float,
+    scale: float,
+    nodes: int,
+    width: int,
+    later: bool,
+    cells: Pointer,
+    fractions: Pointer,
+) -> int:
+    end, shift, signs = float(nodes - width + 1), 1 - width / 2, np.int32(0)
+    for i in range(size):
+        position = (values[i] - start) * scale + shift
+        inside = (position >= 0) & (position < end)
+        position = position if inside else 0.0
+        whole = np.floor(position)
+        fractions[i] = position - whole
+        before = cells[i] if later else np.int32(0)
+        cell = np.int32(np.int32(before * np.int32(nodes)) + np.int32(whole))
+        cells[i] = cell = cell if inside & (before >= 0) else np.int32(-1)
+        signs = np.int32(signs + (cell >> 31))
+    return -signs
+
+
+@inlined
 def locate(
-    block: Pointer,
+    source: Host,
+    row: int,
     size: int,
     origin: Any,
     step: Any,
@@ -35,23 +60,18 @@ def locate(
     width: int,
     cells: Pointer,
     fractions: Pointer,
+    spare: Pointer,
 ) -> int:
     """Each row's first cell, or -1 outside, and its fraction per axis. Returns the rows outside."""
-    for axis in range(len(shape)):
-        start, scale, nodes = origin[axis], 1 / step[axis], np.int32(shape[axis])
-        end, shift = float(nodes - width + 1), 1 - width / 2
-        for i in range(size):
-            position = (block[axis * BLOCK + i] - start) * scale + shift
-            inside = (position >= 0) & (position < end)
-            position = position if inside else 0.0
-            whole = np.floor(position)
-            fractions[axis * BLOCK + i] = position - whole
-            before = cells[i] if axis else np.int32(0)
-            cell = np.int32(before * nodes + np.int32(whole))
-            cells[i] = cell if inside & (before >= 0) else np.int32(-1)
-    outside = np.int32(0)
-    for i in range(size):
-        outside = np.int32(outside + (cells[i] < 0))
+    d, outside = len(shape), 0
+    for axis in range(d):
+        start, scale = origin[axis], 1 / step[axis]
+        out, stride = at(fractions, axis * BLOCK), source[axis, 1]
+        values = pointer(source[axis, 0] + row * stride, np.float64)
+        if stride != 8 or source[axis, 2] != 8:
+            values = spare
+            read_column(source, axis, row, size, spare)
+        outside = _locate_axis(values, size, start, scale, shape[axis], width, axis > 0, cells, out)
     return outside
 
 

@@ -101,6 +101,36 @@ def load(_: Any, base: Any, index: Any, lanes: Any) -> Typed:
 
 
 @intrinsic
+def load_every(_: Any, base: Any, index: Any, lanes: Any, stride: Any) -> Typed:
+    """Every few float32 or float64 values, by one wide load. LLVM would gather, which is slower."""
+    count, step = len(lanes), len(stride)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.VectorType(context.get_value_type(base.dtype), count * step)
+        wide = builder.load(
+            builder.bitcast(builder.gep(args[0], [args[1]]), kind.as_pointer()), align=4
+        )
+        picked = _shuffle(builder, wide, range(0, count * step, step))
+        return (
+            picked
+            if base.dtype == types.float64
+            else builder.fpext(picked, ir.VectorType(ir.DoubleType(), count))
+        )
+
+    return Vector(count)(base, types.intp, lanes, stride), emit
+
+
+@intrinsic
+def interleave(_: Any, one: Any, other: Any) -> Typed:
+    order = [lane // 2 + lane % 2 * one.lanes for lane in range(2 * one.lanes)]
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.shuffle_vector(*args, ir.Constant(ir.VectorType(_INT, len(order)), order))
+
+    return Vector(len(order))(one, other), emit
+
+
+@intrinsic
 def store(_: Any, base: Any, index: Any, vector: Any) -> Typed:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(args[2], _address(builder, args[0], args[1], vector.lanes), align=8)
@@ -128,19 +158,53 @@ def times_plus(_: Any, vector: Any, factor: Any, term: Any) -> Typed:
     return vector(vector, factor, term), emit
 
 
+def _add(builder: Any, a: Any, b: Any) -> Any:
+    return builder.fadd(a, b)
+
+
+def _lower(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+def _higher(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def _operations(combine: Any) -> tuple[Any, Any]:
+    """One that combines two vectors lane by lane, and one that combines the lanes of one."""
+
+    def by_lane(_: Any, vector: Any, other: Any) -> Typed:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return combine(builder, args[0], _widen(builder, args[1], vector.lanes))
+
+        return vector(vector, other), emit
+
+    def of_lanes(_: Any, vector: Any) -> Typed:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            value, lanes = args[0], vector.lanes  # a power of two
+            while lanes > 1:
+                halves = range(lanes // 2), range(lanes // 2, lanes)
+                value = combine(builder, *(_shuffle(builder, value, half) for half in halves))
+                lanes //= 2
+            return builder.extract_element(value, _INT(0))
+
+        return types.float64(vector), emit
+
+    return intrinsic(by_lane), intrinsic(of_lanes)
+
+
+plus, total = _operations(_add)
+lower, lowest = _operations(_lower)
+higher, highest = _operations(_higher)
+
+
 @intrinsic
-def total(_: Any, vector: Any) -> Typed:
-    """The sum of the lanes, whose number is a power of two."""
-
+def where_positive(_: Any, test: Any, vector: Any, otherwise: Any) -> Typed:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value, lanes = args[0], vector.lanes
-        while lanes > 1:
-            halves = range(lanes // 2), range(lanes // 2, lanes)
-            value = builder.fadd(*(_shuffle(builder, value, half) for half in halves))
-            lanes //= 2
-        return builder.extract_element(value, _INT(0))
+        positive = builder.fcmp_ordered(">", args[0], ir.Constant(args[0].type, None))
+        return builder.select(positive, args[1], _widen(builder, args[2], test.lanes))
 
-    return types.float64(vector), emit
+    return test(test, test, types.float64), emit
 
 
 @intrinsic

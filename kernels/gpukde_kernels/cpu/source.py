@@ -10,11 +10,12 @@ from typing import TypeVar
 import numpy as np
 
 from ..rows import Host, Rows
-from .compiler import Pointer, inlined, step, summing
-from .simd import at, pointer
+from .compiler import Count, Pointer, count, inlined, step, summing
+from .simd import at, load_every, pointer, store
 from .threads import PIECE_NANOSECONDS, run, threads_for
 
 BLOCK = 256  # rows; a few arrays of this length stay in the first-level cache
+ACROSS = count(8)  # rows in a vector
 CONVERTED_VALUES = 1 << 18
 _READABLE = (np.dtype(np.float64), np.dtype(np.float32))
 
@@ -97,21 +98,33 @@ def aligned(space: Host) -> Pointer:
 
 
 @inlined
+def _copy_every(values: Pointer, stride: Count, size: int, out: Pointer) -> int:
+    """Stops short of the last row, because a load runs on into the row after its own."""
+    done = (size - 1) & -len(ACROSS)
+    for i in range(0, done, len(ACROSS)):
+        store(out, i, load_every(values, len(stride) * i, ACROSS, stride))
+    return done
+
+
+@inlined
 def _copy(values: Pointer, stride: int, size: int, out: Pointer) -> None:
-    # A constant stride lets LLVM load whole vectors and shuffle.
     if stride == 1:
         for i in range(size):
             out[i] = values[i]
-    elif stride == 2:
-        for i in range(size):
-            out[i] = values[2 * i]
-    else:
-        for i in range(size):
-            out[i] = values[stride * i]
+        return
+    i = 0
+    if stride == 2:
+        i = _copy_every(values, (0, 0), size, out)
+    elif stride == 3:
+        i = _copy_every(values, (0, 0, 0), size, out)
+    while i + 1 < size:  # two at a time, which keeps LLVM from gathering
+        out[i], out[i + 1] = values[stride * i], values[stride * i + stride]
+        i += 2
+    out[size - 1] = values[stride * (size - 1)]
 
 
 @step
-def _read_column(address: int, stride: int, itemsize: int, size: int, out: Pointer) -> None:
+def _convert(address: int, stride: int, itemsize: int, size: int, out: Pointer) -> None:
     if itemsize == 8:
         _copy(pointer(address, np.float64), stride >> 3, size, out)
     else:
@@ -119,14 +132,28 @@ def _read_column(address: int, stride: int, itemsize: int, size: int, out: Point
 
 
 @inlined
+def read_column(source: Host, column: int, start: int, size: int, out: Pointer) -> None:
+    address, stride, itemsize = source[column, 0], source[column, 1], source[column, 2]
+    if itemsize:
+        _convert(address + start * stride, stride, itemsize, size, out)
+
+
+@inlined
 def read(source: Host, start: int, size: int, block: Pointer) -> None:
     """Fill `block` with a run of `BLOCK` values per column, then one of weights if any."""
     for column in range(len(source)):
-        address, stride, itemsize = source[column, 0], source[column, 1], source[column, 2]
-        if itemsize:
-            _read_column(
-                address + start * stride, stride, itemsize, size, at(block, column * BLOCK)
-            )
+        read_column(source, column, start, size, at(block, column * BLOCK))
+
+
+@inlined
+def line_ahead(source: Host, column: int, row: int, rows: int) -> tuple[int, int]:
+    """Where to prefetch a column's share of the few `rows` from `row` on, and its stride.
+
+    Interleaved columns each take a different part of those rows.
+    """
+    address, stride, itemsize = source[column, 0], source[column, 1], source[column, 2]
+    share = column * rows * itemsize if stride > itemsize and column < len(source) - 1 else 0
+    return (address + row * stride + share if itemsize else source[0, 0]), stride
 
 
 @summing
@@ -137,20 +164,26 @@ def add_up(values: Pointer, size: int) -> float:
     return result
 
 
+@summing
+def _suspect(block: Pointer, d: int, size: int, weighted: bool) -> bool:
+    """Whether a value may be NaN or infinite, or a weight negative."""
+    sums = negative = 0.0
+    for axis in range(d):
+        for i in range(size):
+            sums += block[axis * BLOCK + i]
+    for i in range(size if weighted else 0):
+        negative += 0.0 if (block[d * BLOCK + i] >= 0) & (block[d * BLOCK + i] < np.inf) else 1.0
+    return not (abs(sums) < np.inf and negative == 0)
+
+
 @step
 def screen(block: Pointer, d: int, size: int, weighted: bool) -> tuple[float, int]:
     """Zero the absent and bad rows, weight and all. Returns the block's tally."""
     weights = at(block, d * BLOCK)
-    trouble = False
-    for axis in range(d):
-        for i in range(size):
-            trouble |= not abs(block[axis * BLOCK + i]) < np.inf
-    if weighted:
-        for i in range(size):
-            trouble |= not ((weights[i] >= 0) & (weights[i] < np.inf))
-    else:
+    if not weighted:
         for i in range(size):
             weights[i] = 1.0
+    trouble = _suspect(block, d, size, weighted)
     spoiled, bad = 0.0, 0
     for i in range(size if trouble else 0):
         if not 0 <= weights[i] < np.inf:

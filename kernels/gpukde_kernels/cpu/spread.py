@@ -9,8 +9,32 @@ from ..interface import Lattice, Tally
 from ..rows import Host, Rows
 from .compiler import Count, Pointer, entry, inlined, step
 from .shares import leading_shares, locate, pad, patch_run
-from .simd import at, horner, integers, load, load_rows, prefetch, store, times_plus
-from .source import BLOCK, aligned, data, describe, over_rows, read, screen, workspace
+from .simd import (
+    at,
+    horner,
+    integers,
+    interleave,
+    load,
+    load_rows,
+    plus,
+    prefetch,
+    store,
+    times,
+    times_plus,
+)
+from .source import (
+    ACROSS,
+    BLOCK,
+    aligned,
+    data,
+    describe,
+    line_ahead,
+    over_rows,
+    read,
+    read_column,
+    screen,
+    workspace,
+)
 from .stretched import add_stretched, row_nanoseconds
 from .threads import over_range
 
@@ -50,7 +74,7 @@ def spread(
             )
             return
         copies = COPIES * (cells + OVERHANG) if d == 1 and cells <= COPIED_NODES else 0
-        space = workspace(2 * d + 2 + (d - 1) * width, copies)
+        space = workspace(2 * d + 4 + (d - 1) * width, copies)
         where = origin[some], spacing[some], shape
         _add(describe(piece), piece.first, piece.last, *where, *pad(tables[0]), space, *out)
 
@@ -89,26 +113,31 @@ def _add(
     block = aligned(space)
     weights, fractions = at(block, d * BLOCK), at(block, (d + 1) * BLOCK)
     cells = integers(at(block, (2 * d + 1) * BLOCK))
-    shares = at(block, (2 * d + 2) * BLOCK)
+    pairs, shares = at(block, (2 * d + 2) * BLOCK), at(block, (2 * d + 4) * BLOCK)
+    paired = d == 1 and w == 2 and len(terms) == 2  # so short a run is best made across rows
     size_of_tile = 1
     for nodes in shape:
         size_of_tile *= nodes
     copy_size = size_of_tile + OVERHANG
-    # Reading the next block while this one is added hides the memory's delay.
-    strides = source[0, 1] * GROUP
-    streams = 1 if abs(source[d - 1, 0] - source[0, 0]) < 64 else d
-
+    ones = False
     for member in range(len(first)):
         tile, copied = at(data(values), member * size_of_tile), False
         for start in range(first[member], last[member], BLOCK):
             size = min(BLOCK, last[member] - start)
-            read(source, start, size, block)
+            where = origin[member], spacing[member]
             outside = locate(
-                block, size, origin[member], spacing[member], shape, w, cells, fractions
+                source, start, size, where[0], where[1], shape, w, cells, fractions, block
             )
             weight, bad = float(size), 0
-            if weighted or outside or d == 1 or size < BLOCK:
-                weight, bad = _weigh(block, d, size, weighted, outside)
+            if outside:
+                read(source, start, size, block)
+                weight, bad = screen(block, d, size, weighted)
+            elif weighted:
+                read_column(source, d, start, size, weights)
+                weight, _ = screen(weights, 0, size, True)
+            elif size < BLOCK or not ones:
+                screen(weights, 0, BLOCK, False)
+            ones = not (outside or size < BLOCK)  # unweighted rows can then keep these weights
             tally[member, 0] += weight
             tally[member, 1] += bad
             ragged = outside > 0 or size < BLOCK
@@ -128,22 +157,41 @@ def _add(
                 fractions, size, d, data(table), len(terms), w, len(lanes),
                 weights, weighted or ragged, shares,
             )  # fmt: skip
+            if paired:
+                _pair_up(fractions, weights, size, data(table), pairs)
             polynomial = load_rows(data(table), terms, lanes)
-            ahead = (start + BLOCK) * source[0, 1]
+            # Asking for the next block while this one is added hides the memory's delay.
+            x, x_stride = line_ahead(source, 0, start + BLOCK, GROUP)
+            y, y_stride = line_ahead(source, 1, start + BLOCK, GROUP)
+            z, z_stride = line_ahead(source, min(2, d), start + BLOCK, GROUP)
             for group in range(0, size, GROUP):
-                for stream in range(streams):
-                    prefetch(source[stream, 0] + ahead)
-                    if d > 1:
-                        prefetch(source[stream, 0] + ahead + 64)
-                ahead += strides
+                prefetch(x + group * x_stride)
+                prefetch(y + group * y_stride)
+                if d > 1:
+                    prefetch(z + group * z_stride)
                 for turn in range(GROUP):
                     i = group + turn
+                    if paired:
+                        cell = at(target, cells[i])
+                        store(cell, 0, plus(load(pairs, 2 * i, lanes), load(cell, 0, lanes)))
+                        continue
                     run = horner(polynomial, fractions[(d - 1) * BLOCK + i])
                     _add_patch(at(target, cells[i]), run, weights, shares, i, shape, w, lanes)
 
         for copy in range(COPIES if copied else 0):
             for i in range(size_of_tile):
                 tile[i] += shares[copy * copy_size + i]
+
+
+@inlined
+def _pair_up(
+    fractions: Pointer, weights: Pointer, size: int, table: Pointer, pairs: Pointer
+) -> None:
+    left, right, left_slope, right_slope = table[0], table[1], table[2], table[3]
+    for i in range(0, size, len(ACROSS)):
+        t, weight = load(fractions, i, ACROSS), load(weights, i, ACROSS)
+        shares = times_plus(t, left_slope, left), times_plus(t, right_slope, right)
+        store(pairs, 2 * i, interleave(times(shares[0], weight), times(shares[1], weight)))
 
 
 @inlined
@@ -164,15 +212,6 @@ def _add_patch(
                 offset, share = patch_run(shares, i, shape, width, a, b, c)
                 share = weights[i] if d == 1 else share
                 store(patch, offset, times_plus(run, share, load(patch, offset, lanes)))
-
-
-@inlined
-def _weigh(block: Pointer, d: int, size: int, weighted: bool, outside: int) -> tuple[float, int]:
-    if weighted or outside:
-        return screen(block, d, size, weighted)
-    for i in range(size):
-        block[d * BLOCK + i] = 1.0
-    return float(size), 0
 
 
 @step
