@@ -109,6 +109,10 @@ def check_primitive(machine: Machine, name: str) -> None:
             compare.check_passes(gpu, (2, *(40,) * d))
         elif name == "gather":
             compare.check_gather(gpu, x, (30,) * d, 4, counts)
+        elif name == "count":
+            compare.check_count(gpu, x, [np.linspace(-2, 2, 31) ** (1 + 2 * j) for j in range(d)])
+        elif name == "neighbors":
+            compare.check_neighbors(gpu, x[6:5000], 2 * x[6:100], 7)
         else:
             last = np.r_[np.arange(1000) % 50, n, n // 2]
             for profile in (None, np.array([1.0, 0, -1])):
@@ -242,7 +246,7 @@ def time_batches(machine: Machine) -> Findings:
     }
 
 
-PRIMITIVES = ("summarize", "spread", "filter and box", "gather", "direct")
+PRIMITIVES = ("summarize", "spread", "filter and box", "gather", "direct", "count", "neighbors")
 STEPS: dict[str, Callable[[Machine], Findings | None]] = {
     "machine": describe,
     **{f"check {name}": partial(check_primitive, name=name) for name in PRIMITIVES},

@@ -4,18 +4,13 @@ import os
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from gpukde_kernels.progress import listener
 
 QUIET_SECONDS = 2.0
 REDRAW_SECONDS = 0.2
 _PACKAGE = str(Path(__file__).parent) + os.sep
-
-Item = TypeVar("Item")
 
 
 def warn(message: str) -> None:
@@ -50,20 +45,3 @@ class ProgressBar:
             self._drawn = True
             bar = "#" * int(30 * share)
             print(f"\rgpukde [{bar:<30}] {share:4.0%}", end="", file=sys.stderr, flush=True)
-
-
-def in_steps(items: Sequence[Item]) -> Iterator[Item]:
-    """The items, with the progress of the work on each scaled to its share of the whole."""
-    tell = listener.get()
-    if tell is None or len(items) == 1:
-        yield from items
-        return
-    for number, item in enumerate(items):
-        tell(number / len(items))
-        listener.set(partial(_tell_part, tell, number, len(items)))
-        yield item
-    listener.set(tell)  # after an error, leaving the bar's context does this
-
-
-def _tell_part(tell: Callable[[float], None], number: int, parts: int, share: float) -> None:
-    tell((number + share) / parts)

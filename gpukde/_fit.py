@@ -9,10 +9,12 @@ import numpy as np
 
 from gpukde_kernels.rows import Array, Host
 
+from ._backends import load
 from ._estimators.estimate import Estimate
 from ._estimators.points.queries import Queries
 from ._estimators.support import Support
 from ._feedback import ProgressBar, warn
+from ._inputs.arrays import beside
 from ._inputs.options import Options, refuse
 from ._inputs.points import read_points
 from ._inputs.read import read_sample, scope_of
@@ -198,13 +200,15 @@ class Fit:
         if not self._usable.all():
             values = _scatter(xp, values, move(self._usable.repeat(self.sample.counts)), filler)
         values = layout.deliver(values)
-        if layout.order is not None:
-            ordered = layout.deliver(xp.full(layout.rows, filler))
-            ordered[layout.order] = values
+        if layout.codes is not None:
+            codes = beside(layout.codes, values)
+            xp = np if isinstance(codes, np.ndarray) else load("cuda").xp
+            ordered = xp.full(len(codes), filler)
+            ordered[xp.argsort(codes, kind="stable")[len(codes) - len(values) :]] = values
             values = ordered
         if layout.masked is not None:
             values[layout.masked] = filler
-        return values if layout.order is not None else values.reshape(*layout.batch, -1)
+        return values if layout.codes is not None else values.reshape(*layout.batch, -1)
 
 
 def _scatter(xp: Any, array: Array, where: Array, filler: Any = np.nan) -> Array:

@@ -8,11 +8,11 @@ from .._plan.extent import Nodes, default_nodes
 from .._plan.lattices import portions
 from .estimate import Estimate
 from .grids.binned import density_on_grid
+from .levels import heights_enclosing
+from .mixture import Mixture
 from .points.cdf import WeightBelow
 from .points.density import PointDensity
 from .points.queries import Queries
-from .levels import heights_enclosing
-from .mixture import Mixture
 
 LEVEL_SIZES = {1: 4096, 2: 400, 3: 100}  # the least nodes per axis from which levels are counted
 HEAVIEST_NODE = 0.008  # a node's share of the mass, above which a grid is too coarse

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from gpukde_kernels.progress import in_steps
 from gpukde_kernels.rows import Array, Host
 
-from .._feedback import in_steps
 from .._inputs.options import Options
 from .._inputs.sample import Sample, Window
 from .._plan.extent import Nodes, default_nodes, default_size

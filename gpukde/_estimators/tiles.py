@@ -40,9 +40,11 @@ class Tiles(NamedTuple):
         return Tiles(self.lattice, keys[:, 0], keys[:, 1:], values)
 
     def positions(self, axis: int, coordinates: Host) -> Host:
-        """Where each member's coordinates, `(members, size)`, lie among each tile's nodes."""
-        origin, step = (part[:, axis, None] for part in self.lattice)
-        return ((coordinates - origin) / step)[self.member] - self.corner[:, axis, None]
+        """Where each tile's coordinates, `(tiles, size)`, lie among its nodes."""
+        origin, step = (part[self.member, axis, None] for part in self.lattice)
+        positions = coordinates - origin
+        positions /= step
+        return positions - self.corner[:, axis, None] if self.corner.any() else positions
 
 
 def lattice_from(low: Host, bandwidth: Host, binning: Binning) -> Lattice:

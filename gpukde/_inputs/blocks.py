@@ -61,7 +61,7 @@ class _Reader(NamedTuple):
         if self.labels is not None:
             labels, codes = encode(self.parts(block)[2])
             places = np.r_[self.labels.searchsorted(labels) if len(labels) else [], -1].astype(int)
-            rows, _ = sort_by_code(rows, beside(places, codes)[codes], len(self.labels))
+            rows = sort_by_code(rows, beside(places, codes)[codes], len(self.labels), self.backend)
         if self.backend != "cuda":
             rows = rows.each_array(on_host)
         return Sample(rows, self.backend)
@@ -138,6 +138,9 @@ class BlockSample(Sample):
     @property
     def like(self) -> Rows:
         return self._like
+
+    def each(self, function: Callable[[Any], object], jobs: Sequence[Any]) -> None:
+        load("numpy").each(function, jobs)  # one after another, as Dask has the cores
 
     def sortable(self, most: int) -> Host:
         small = self.counts <= most

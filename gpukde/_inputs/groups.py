@@ -67,15 +67,9 @@ def _sorted_without_missing(distinct: Host, codes: Array, move: Any) -> tuple[Ho
     return distinct[order], codes
 
 
-def sort_by_code(rows: Rows, codes: Array, members: int) -> tuple[Rows, Array]:
-    """A copy with a member per code and no row of code -1, and where each row came from."""
+def sort_by_code(rows: Rows, codes: Array, members: int, backend: str) -> Rows:
+    """A copy with a member per code, and no row of code -1."""
     if len(codes) != len(rows.columns[0]):
         raise ValueError(f"groups has {len(codes)} labels for {len(rows.columns[0])} rows")
-    codes = beside(codes, rows.columns[0])
-    engine = load("numpy" if isinstance(codes, np.ndarray) else "cuda")
-    if members < (1 << 15) - 1:
-        codes = codes.astype(np.int16)  # which NumPy sorts by radix
-    counts = engine.to_host(engine.xp.bincount(codes + 1, minlength=members + 1))
-    order = engine.xp.argsort(codes, kind="stable")[int(counts[0]) :]
-    rows = rows.each_array(lambda array: array[order])
-    return Rows.of_counts(rows.columns, counts[1:], rows.weights), order
+    engine = load(backend if isinstance(rows.columns[0], np.ndarray) else "cuda")
+    return engine.arrange(rows, beside(codes, rows.columns[0]), members)

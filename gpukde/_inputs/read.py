@@ -24,9 +24,7 @@ class Layout(NamedTuple):
     names: tuple[str, ...] | None
     masked: Host | None = None  # per row
     groups: Host | None = None
-    order: Array | None = None  # with groups: the caller's row for each of the sample's
-    rows: int = 0  # with groups: how many the caller had
-
+    codes: Array | None = None  # with groups: the member of each of the caller's rows
     columns: tuple[str, ...] | None = None  # with marginals: the name of each member
 
     def column(self, axis: int) -> str:
@@ -82,7 +80,7 @@ def read_sample(
         from .blocks import read_blocks
 
         return read_blocks(x, weights, groups, backend, nan_policy)
-    table = _stack_columns(x.draws) if isinstance(x, Marginals) else read_table(x, "x")
+    table = _stack_columns(x.draws, backend) if isinstance(x, Marginals) else read_table(x, "x")
     batch, n = batch_and_length(table.shape)
     columns, device = table.columns, not isinstance(table.columns[0], np.ndarray)
     weights = read_weights(weights, table, batch, n)
@@ -95,7 +93,8 @@ def read_sample(
     if groups is not None:
         if batch:
             refuse("groups", "a batch")
-        rows, layout = _group(rows, layout, groups, nan_policy)
+        rows, layout = _group(rows, layout, groups, backend, nan_policy)
+        layout = layout._replace(codes=layout.codes.copy() if copy else None)
     elif copy:
         rows = rows.each_array(lambda array: array.copy())
     if device and backend != "cuda":
@@ -103,7 +102,7 @@ def read_sample(
     return Sample(rows, backend, nan_policy), layout
 
 
-def _stack_columns(draws: Any) -> Table:
+def _stack_columns(draws: Any, backend: str) -> Table:
     if hasattr(draws, "columns"):
         table = read_table(draws, "draws")
         shape, column = table.shape, np.concatenate(table.columns or [[]])
@@ -112,7 +111,18 @@ def _stack_columns(draws: Any) -> Table:
     if array.ndim != 2:
         raise ValueError(f"draws must have shape (n, p), not {array.shape}")
     batch_and_length(array.shape)
-    return read_table(array.T[..., None], "draws")
+    if type(array) is not np.ndarray or array.flags.f_contiguous:
+        return read_table(array.T[..., None], "draws")
+    turned = np.empty(array.shape[::-1], array.dtype)
+
+    step = max(256, (1 << 16) // len(turned))  # rows whose cache lines stay while they are read
+
+    def turn(start: int) -> None:
+        turned[:, start : start + step] = array[start : start + step].T
+
+    engine = load(choose(backend, False, array.size, 1).replace("cuda", "numpy"))
+    engine.each(turn, range(0, len(array), step))
+    return read_table(turned[..., None], "draws")
 
 
 def batch_and_length(shape: tuple[int, ...]) -> tuple[tuple[int, ...], int]:
@@ -145,16 +155,16 @@ def read_weights(weights: Any, table: Table, batch: tuple[int, ...], n: int) -> 
     return array if table.masked is None else np.where(table.masked, 0, array)
 
 
-def _group(rows: Rows, layout: Layout, groups: Any, nan_policy: str) -> tuple[Rows, Layout]:
+def _group(
+    rows: Rows, layout: Layout, groups: Any, backend: str, nan_policy: str
+) -> tuple[Rows, Layout]:
     labels, codes = encode(groups)
-    grouped, order = sort_by_code(rows, codes, len(labels))
-    missing = len(codes) - len(order)
+    grouped = sort_by_code(rows, codes, len(labels), backend)
+    missing = len(codes) - int(grouped.last[-1] if len(labels) else 0)
     if missing and rows.weights is not None:
         missing = int((rows.weights[beside(codes, rows.weights) < 0] != 0).sum())
     check_labelled(len(labels), missing, nan_policy)
-    return grouped, layout._replace(
-        batch=(len(labels),), groups=labels, order=order, rows=len(codes)
-    )
+    return grouped, layout._replace(batch=(len(labels),), groups=labels, codes=codes)
 
 
 def check_labelled(labels: int, missing: int, nan_policy: str) -> None:

@@ -105,6 +105,10 @@ class Sample:
     def _amend(self, change: Callable[[Rows], Rows]) -> None:
         self.rows = change(self.rows)
 
+    def each(self, function: Callable[[Any], object], jobs: Sequence[Any]) -> None:
+        """Run small jobs on different members, side by side where the back end can."""
+        self.backend.each(function, jobs)
+
     def nearby(self) -> "Sample":
         """The same rows in this process, unless they are in blocks and too many to gather."""
         return self

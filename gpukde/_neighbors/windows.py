@@ -10,10 +10,10 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 from gpukde_kernels.interface import Backend
+from gpukde_kernels.progress import in_steps
 from gpukde_kernels.rows import Array
 
 from .._backends import load
-from .._feedback import in_steps
 from .._plan.thumb import ORDINARY_RANGE
 from .sites import merge_equal
 

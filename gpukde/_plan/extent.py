@@ -32,7 +32,8 @@ class Nodes(NamedTuple):
     def axis(self, axis: int) -> Host:
         """`linspace` for each member."""
         low, high = self.low[:, axis, None], self.high[:, axis, None]
-        nodes = low + np.arange(self.sizes[axis]) * ((high - low) / (self.sizes[axis] - 1))
+        nodes = np.arange(float(self.sizes[axis])) * ((high - low) / (self.sizes[axis] - 1))
+        nodes += low
         nodes[:, -1:] = high
         return nodes
 

@@ -10,7 +10,7 @@ from gpukde_kernels.interface import Costs
 from gpukde_kernels.rows import Host
 
 from .kernels import Kernel
-from .splines import Binning, binnings
+from .splines import Binning, binnings, compact_binnings
 
 MOST_CELLS = 1 << 25  # 268 MB; with a thread's private copy and a filter's result, under 1 GB
 CELLS_AT_ONCE = {"cuda": 1 << 25}  # of small members; elsewhere few enough to stay in cache
@@ -30,8 +30,8 @@ def nodes_for(span: float, binning: Binning) -> int:
     return int(min(span, 1e15) * binning.density) + binning.order + 1
 
 
-def spread_nanoseconds(costs: Costs, reached: Sequence[float]) -> float:
-    runs = math.prod(reached[:-1])
+def spread_nanoseconds(costs: Costs, reached: Sequence[float], cells: float = 0) -> float:
+    runs = math.prod(reached[:-1]) * (1 + costs.miss * max(0, 1 - costs.cached / (cells + 1)))
     return len(reached) * costs.row + runs * (costs.run + reached[-1] * costs.add)
 
 
@@ -55,21 +55,30 @@ def plan_grid(
 
     def stretched(reached: Sequence[float]) -> float:
         reached = [count + 1 for count in reached]
-        return rows * (spread_nanoseconds(costs, reached) + costs.share * sum(reached))
+        return rows * (
+            spread_nanoseconds(costs, reached)
+            + costs.share * sum(reached) / (8 if kernel.compact else 1)
+        )
 
     best = GridPlan(stretched(touched) + nodes, None, (True,) * d, sizes)
-    if kernel.compact:
-        return best
+    options = compact_binnings(kernel, tol / d) if kernel.compact else binnings(tol / d, 1)
     widest_first = sorted(range(d), key=lambda axis: -steps[axis])
     for count in range(1 + min(d - 1, sum(step > 1 for step in steps))):
         direct = tuple(axis in widest_first[:count] for axis in range(d))
-        for binning in binnings(tol / d, 1):
+        for binning in options if not (count and kernel.compact) else ():
             shape = tuple(sizes[j] if direct[j] else nodes_for(spans[j], binning) for j in range(d))
             cells = math.prod(shape)
             reached = [touched[j] if direct[j] else binning.order for j in range(d)]
-            cost = stretched(reached) if count else rows * spread_nanoseconds(costs, reached)
-            cost += _cell_nanoseconds(costs, (d - count) * (cells + nodes) / 2, binning)
-            cost += sum(sizes) * binning.density * costs.share  # the filter's own shares
+            cost = stretched(reached) if count else rows * spread_nanoseconds(costs, reached, cells)
+            # Each pass shortens or lengthens one axis, and evaluates its own shares.
+            taps, size = binning.density * (2 if kernel.compact else 9), cells
+            cost += cells * costs.cell
+            for j in range(d):
+                if not direct[j]:
+                    size = size * sizes[j] / shape[j]
+                    cost += (
+                        size * costs.cell * (0.4 + 0.03 * taps) + sizes[j] * taps * costs.share / 20
+                    )
             if cost < best.nanoseconds and cells <= MOST_CELLS:
                 best = GridPlan(cost, binning, direct, shape)
     return best
@@ -86,7 +95,7 @@ def plan_field(
         if binning.density < least_density:
             binning = binning._replace(density=least_density)
         cells = math.prod(nodes_for(span, binning) for span in spans)
-        cost = rows * spread_nanoseconds(costs, [binning.order] * d)
+        cost = rows * spread_nanoseconds(costs, [binning.order] * d, cells)
         cost += _cell_nanoseconds(costs, 2 * d * cells, binning)
         rank = max(cells, MOST_CELLS // 2), cost
         if best is None or rank < best[0]:
@@ -112,5 +121,5 @@ def portions(members: Members, cells: int, backend_name: str) -> list[Members]:
     """Cut a set of members, of this many cells each, into parts to be worked on at once."""
     if isinstance(members, slice):
         return [members]
-    together = max(1, CELLS_AT_ONCE.get(backend_name, 1 << 21) // cells)
+    together = max(1, CELLS_AT_ONCE.get(backend_name, 1 << 19) // cells)
     return [members[start : start + together] for start in range(0, len(members), together)]

@@ -16,7 +16,7 @@ from gpukde_kernels.interface import Lattice
 from gpukde_kernels.rows import Array, Host
 
 from .._inputs.sample import Sample
-from .lattices import alike, portions
+from .lattices import Members, alike, portions
 from .splines import spline_table
 
 MOST_SORTED = 1 << 16
@@ -45,25 +45,32 @@ def _by_sorting(sample: Sample, levels: Host) -> Host:
     result = np.empty((sample.members, len(levels)))
     sample = sample.nearby()
     xp, to_backend = sample.xp, sample.backend.asarray
-    for similar in alike(sample.counts):
-        for members in portions(similar, 2 * sample.counts[similar].max(), sample.backend_name):
-            part = sample.take(members)
-            x, weights = part.padded()
-            size = part.effective_size[:, None]
-            if weights is None:
-                place = to_backend(levels * (part.counts[:, None] - 1))
-                below = place.astype(np.int64)
-                above = xp.ceil(place).astype(np.int64)
-                x, member = xp.sort(x[0], axis=1), xp.arange(part.members)[:, None]
-                found = x[member, below] + (place - below) * (x[member, above] - x[member, below])
-            else:
-                order = xp.argsort(x[0], axis=1)
-                x, weights = (xp.take_along_axis(a, order, 1) for a in (x[0], weights))
-                edges = xp.cumsum(weights, axis=1)
-                stretch = to_backend(part.summary.weight[:, None] / size)
-                starts = to_backend(levels * (size - 1)) * stretch
-                found = _average(xp, x, edges - weights, edges, starts, stretch)
-            result[members] = sample.backend.to_host(found)
+
+    def sort(members: Members) -> None:
+        part = sample.take(members)
+        x, weights = part.padded()
+        size = part.effective_size[:, None]
+        if weights is None:
+            place = to_backend(levels * (part.counts[:, None] - 1))
+            below = place.astype(np.int64)
+            above = xp.ceil(place).astype(np.int64)
+            x, member = xp.sort(x[0], axis=1), xp.arange(part.members)[:, None]
+            found = x[member, below] + (place - below) * (x[member, above] - x[member, below])
+        else:
+            order = xp.argsort(x[0], axis=1)
+            x, weights = (xp.take_along_axis(a, order, 1) for a in (x[0], weights))
+            edges = xp.cumsum(weights, axis=1)
+            stretch = to_backend(part.summary.weight[:, None] / size)
+            starts = to_backend(levels * (size - 1)) * stretch
+            found = _average(xp, x, edges - weights, edges, starts, stretch)
+        result[members] = sample.backend.to_host(found)
+
+    jobs = [
+        members
+        for similar in alike(sample.counts)
+        for members in portions(similar, int(sample.counts[similar].max()), sample.backend_name)
+    ]
+    sample.backend.each(sort, jobs)
     return result
 
 

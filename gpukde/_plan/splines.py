@@ -14,7 +14,7 @@ import numpy as np
 
 from gpukde_kernels.rows import Host
 
-from .kernels import gaussian_degree
+from .kernels import GAUSSIAN, Kernel, gaussian_degree
 from .tables import tabulate
 
 ORDERS = (2, 3, 4, 6, 8, 12, 16)
@@ -22,6 +22,7 @@ ORDERS = (2, 3, 4, 6, 8, 12, 16)
 # linear programming.
 WORST_SAMPLE = 1.35
 ALIASING, TRUNCATION, ARITHMETIC = 0.88, 0.06, 0.04  # shares of the allowed error
+MOST_COMPACT_DENSITY = 4096
 _DENSITIES = np.geomspace(1.2, 32, 128)
 _FREQUENCIES = np.arange(0.05, 12, 0.1)
 
@@ -31,6 +32,7 @@ class Binning(NamedTuple):
     density: float  # cells per bandwidth
     passes: int  # 1 for spreading alone, 2 with gathering
     error: float  # allowed on one axis, relative to the highest height
+    kernel: Kernel = GAUSSIAN
 
     @property
     def table(self) -> Host:
@@ -67,6 +69,16 @@ def binnings(error: float, passes: int) -> tuple[Binning, ...]:
         if enough.any():
             found.append(Binning(order, float(_DENSITIES[enough.argmax()]), passes, error))
     return tuple(found)
+
+
+def compact_binnings(kernel: Kernel, error: float) -> tuple[Binning, ...]:
+    """Linear binning, so fine that samples on the kernel's kinks keep to the error. No jump can."""
+    per_half_width = {"uniform": np.inf, "biweight": math.sqrt(5 / error)}.get(
+        kernel.name, 1.2 / error
+    )
+    if per_half_width > MOST_COMPACT_DENSITY:
+        return ()
+    return (Binning(2, float(math.ceil(per_half_width)), 1, error, kernel),)
 
 
 def _spectrum(frequencies: Host, density: Host | float, power: int) -> Host:
@@ -112,6 +124,12 @@ def sharpened_gaussian(binning: Binning, cells: Host) -> Host:
 
 @lru_cache(maxsize=64)
 def _filter_table(binning: Binning) -> Host:
+    if (terms := binning.kernel.coefficients) is not None:
+        return tabulate(
+            lambda v: np.polyval(terms[::-1], abs(v) / binning.density),
+            2 * int(binning.density),
+            len(terms) - 1,
+        )
     cells = np.arange(0, 12 * binning.density, 0.5)
     sizes = abs(sharpened_gaussian(binning, cells))[::-1]
     # Samples beyond the two ends may be heaped on them, or spread evenly.

@@ -19,7 +19,7 @@ class Plan(NamedTuple):
     backend : "numpy", "cpu" or "cuda"
     method : str
         "binned": spread to a working grid, then filtered. "direct": each kernel added to the nodes
-        that it reaches. "moments": exact sums from moments per cell. "exact": every kernel at
+        that it reaches. "moments", "counts": exact, from sums per cell. "exact": every kernel at
         every node. "box": box passes. "points": the nodes evaluated as by `KDE.pdf`.
     shape : tuple of int
         Of the working grid.

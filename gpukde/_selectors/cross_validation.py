@@ -10,10 +10,10 @@ from functools import partial
 
 import numpy as np
 
+from gpukde_kernels.progress import in_steps
 from gpukde_kernels.rows import Host
 
 from .._estimators.support import Support
-from .._feedback import in_steps
 from .._inputs.sample import Sample
 from .._plan.thumb import robust_scale, standard_deviation
 from .equations import LEEWAY

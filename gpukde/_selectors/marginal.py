@@ -69,10 +69,19 @@ def marginal_bandwidths(
         bandwidth, found = _zoom_in(solve, sample, support, 1 << int(powers[0]))
     else:
         bandwidth, found = np.empty((len(size), d)), np.empty((len(size), d), bool)
-        for power in map(int, np.unique(powers)):
-            for members in portions(np.flatnonzero(powers == power), 8 * d << power, "numpy"):
-                part = sample.take(members)
-                bandwidth[members], found[members] = _zoom_in(solve, part, support, 1 << power)
+
+        def solve_portion(members: Host) -> None:
+            cells = 1 << int(powers[members[0]])
+            bandwidth[members], found[members] = _zoom_in(
+                solve, sample.take(members), support, cells
+            )
+
+        jobs = [
+            members
+            for power in map(int, np.unique(powers))
+            for members in portions(np.flatnonzero(powers == power), 4 * d << power, "numpy")
+        ]
+        sample.each(solve_portion, jobs)
     if (heaped := np.isnan(bandwidth)).any():
         normal = standard_deviation(sample) * (0.75 * size[:, None]) ** -0.2
         bandwidth = np.where(heaped, normal, bandwidth)

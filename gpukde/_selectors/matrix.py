@@ -13,9 +13,9 @@ from functools import cache, partial
 import numpy as np
 
 from gpukde_kernels.interface import Lattice
+from gpukde_kernels.progress import in_steps
 from gpukde_kernels.rows import Chunk, Host
 
-from .._feedback import in_steps
 from .._inputs.sample import Sample
 from .._plan.covariance import COLLINEAR, sample_covariance, smallest_correlation
 from .._plan.quantiles import quantiles

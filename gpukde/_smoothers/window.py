@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpukde_kernels.interface import Backend
+from gpukde_kernels.progress import in_steps
 from gpukde_kernels.rows import Array, Host
 
 from .._backends import load
-from .._feedback import in_steps
 from .._plan.kernels import Kernel
 from .lines import RIDGE, fit_exactly
 from .pairs import Pairs

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from .plain import Plain
 from .rows import Host
 
 
-class OnHost:
+class OnHost(Plain):
     xp: Any = np
 
     def asarray(self, array: Any) -> Host:

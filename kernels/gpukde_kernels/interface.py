@@ -8,7 +8,7 @@ let `first + t = p + 1 - width / 2` with `first` whole and `0 <= t < 1`. The tab
 `first + k` the share `sum(table[j, k] * t**j for j in range(degree + 1))`, for `k < width`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
@@ -66,6 +66,8 @@ class Costs(NamedTuple):
     cell: float  # clearing and filtering one cell along one axis
     share: float  # evaluating a table at one node, when it is not aligned with the lattice
     pair: float  # one term of an exact sum
+    cached: float  # cells of a lattice whose busy part still fits in fast memory
+    miss: float  # how much dearer adding is on a much larger one, as a multiple
 
 
 class Search(Protocol):
@@ -90,6 +92,15 @@ class Backend(Protocol):
 
     def scope(self, like: Any) -> AbstractContextManager[Any]:
         """The context for all work on the array `like`: its device, and clear memory errors."""
+
+    def each(self, function: Callable[[Any], object], items: Sequence[Any]) -> None:
+        """Call `function` on each of these small, independent jobs, side by side if that helps."""
+
+    def arrange(self, rows: Rows, codes: Array, members: int) -> Rows:
+        """A copy of one member's rows with a member per code, in their order, less code -1.
+
+        The codes lie where the rows do, and so does the result.
+        """
 
     def summarize(self, rows: Rows, window: tuple[Host, Host] | None = None) -> Summary:
         """Range and moments; of the finite rows with `low <= x <= high` on all axes, if given."""

@@ -93,3 +93,15 @@ def check_passes(gpu, shape):
         assert_allclose(gpu.filter(gpu.asarray(values), *job).get(), NUMPY.filter(values, *job))
         job = axis, np.full(shape[0], 4), rng.random(shape[0])
         assert_allclose(gpu.box(gpu.asarray(values), *job).get(), NUMPY.box(values, *job))
+
+
+def check_count(gpu, x, edges):
+    got, _ = gpu.count(rows_of(x, move=gpu.asarray), edges)
+    assert_array_equal(got.get(), NUMPY.count(rows_of(x), edges)[0])
+
+
+def check_neighbors(gpu, x, points, k):
+    distances, rows = gpu.neighbors(gpu.asarray(x)).nearest(gpu.asarray(points), k)
+    expected_distances, expected_rows = NUMPY.neighbors(x).nearest(points, k)
+    assert_allclose(distances.get(), expected_distances)
+    assert_array_equal(rows.get(), expected_rows)

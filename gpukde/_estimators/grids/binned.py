@@ -6,19 +6,21 @@ from typing import NamedTuple
 import numpy as np
 
 from gpukde_kernels.interface import Backend, Lattice
+from gpukde_kernels.progress import in_steps
 from gpukde_kernels.rows import Array, Host
 
-from ..._feedback import in_steps
 from ..._inputs.sample import Window
 from ..._plan.extent import Nodes
-from ..._plan.lattices import GridPlan, alike, plan_grid, portions
+from ..._plan.lattices import GridPlan, Members, alike, plan_grid, portions
 from ..._plan.splines import TRUNCATION, Binning
 from ..._plan.tables import evaluate, integral
 from ..._results.grid import Plan
-from . import separable
 from ..mass import mass_inside, plainly_inside
 from ..mixture import Mixture
 from ..tiles import Tiles, bin_densely, contract, filter_axes, lattice_from
+from . import separable
+
+SMALL_CELLS = 1 << 20  # of a member, for every thread to work on one of its own
 
 
 class Gridded(NamedTuple):
@@ -37,22 +39,31 @@ def density_on_grid(mixture: Mixture, nodes: Nodes) -> Gridded:
         cells = max(math.prod(nodes.sizes), math.prod(plan[1].shape))
         jobs += [(members, *plan) for members in portions(similar, cells, sample.backend_name)]
 
-    values, mass = None, np.empty(sample.members)
-    for members, way, plan in in_steps(jobs):
+    mass, results = np.empty(sample.members), []
+    if len(jobs) > 1:
+        results.append(sample.xp.empty((sample.members, *nodes.sizes)))
+
+    def run(job: tuple[Members, str, GridPlan]) -> None:
+        members, way, plan = job
         part, where = mixture.take(members), nodes.take(members)
         if way == "binned":
-            found, mass[members] = _binned(part, where, low[members], plan)
+            values, mass[members] = _binned(part, where, low[members], plan)
         else:
-            found = _UNBINNED[way](part, where)
+            values = _UNBINNED[way](part, where)
             mass[members] = mass_inside(part, (where.low, where.high))
         if len(jobs) == 1:
-            values = found
+            results.append(values)
         else:
-            values = sample.xp.empty((sample.members, *nodes.sizes)) if values is None else values
-            values[sample.backend.asarray(members)] = found
+            results[0][sample.backend.asarray(members)] = values
+
+    if max(math.prod(plan.shape) for *_, plan in jobs) <= SMALL_CELLS:
+        sample.each(run, jobs)
+    else:
+        for job in in_steps(jobs):
+            run(job)
     _, way, plan = max(jobs, key=lambda job: sample.counts[job[0]].sum())
     order = plan.binning.order if way == "binned" and plan.binning else None
-    return Gridded(values, mass, Plan(sample.backend.name, way, plan.shape, order))
+    return Gridded(results[0], mass, Plan(sample.backend.name, way, plan.shape, order))
 
 
 def _needed(mixture: Mixture, nodes: Nodes) -> Window:
@@ -83,6 +94,8 @@ def _plan(
     if mixture.kernel.compact:
         cost, shape = separable.condensed_cost(rows, sizes, mixture.kernel)
         plans.append(("moments", GridPlan(cost, None, (), shape)))
+    if mixture.kernel.name == "uniform" and len(sizes) == 1 and rows > separable.LEAST_COUNTED:
+        plans.append(("counts", GridPlan(10 * rows * costs.row, None, (), sizes)))
     return min(plans, key=lambda option: option[1].nanoseconds)
 
 
@@ -140,4 +153,9 @@ def _direct(mixture: Mixture, nodes: Nodes) -> Array:
     return xp.maximum(values, 0, out=values)
 
 
-_UNBINNED = {"direct": _direct, "exact": separable.exact_grid, "moments": separable.condensed_grid}
+_UNBINNED = {
+    "direct": _direct,
+    "exact": separable.exact_grid,
+    "moments": separable.condensed_grid,
+    "counts": separable.counted_grid,
+}

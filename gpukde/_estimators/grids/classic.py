@@ -11,10 +11,10 @@ from ..._plan.extent import Nodes
 from ..._plan.lattices import MOST_CELLS, alike, portions
 from ..._plan.splines import spline_table
 from ..._results.grid import Plan
-from .binned import Gridded
 from ..levels import trapezoid
 from ..mixture import Mixture
 from ..tiles import contract, filter_axes
+from .binned import Gridded
 
 BOX_PASSES = 4
 REACH = 4.0  # bandwidths, where the taps end; four boxes reach 3.5

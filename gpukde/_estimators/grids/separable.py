@@ -18,6 +18,7 @@ from ..._plan.tables import chebyshev_nodes
 from ..mixture import Mixture
 
 ENTRIES = 1 << 21  # of the factors held at once
+LEAST_COUNTED = 1 << 15  # rows per member, which repay a pass of their own
 MEMBER_NANOSECONDS = 100_000
 
 
@@ -64,6 +65,22 @@ def exact_grid(mixture: Mixture, nodes: Nodes) -> Array:
             sides[axis >= half] = side.reshape(*x.shape, -1)
         values += xp.matmul(sides[0].transpose(0, 2, 1), sides[1])
     return values.reshape(sample.members, *nodes.sizes)
+
+
+@_block_by_block
+def counted_grid(mixture: Mixture, nodes: Nodes) -> Array:
+    """The uniform kernel in 1-D: the weight up to each window's right end, less that up to its left."""
+    sample, xp, rows = mixture.sample, mixture.sample.xp, mixture.sample.rows
+    # Bins hold their left edge, and windows their right.
+    left, right = (np.nextafter(nodes.axis(0) + side * mixture.width, np.inf) for side in (-1, 1))
+    first = sample.summarize((left[:, :1], np.nextafter(right[:, :1], -np.inf))).weight
+    values = xp.zeros((sample.members, *nodes.sizes))
+    for m, step in enumerate(nodes.step[:, 0]):
+        for edges, sign in ((right[m], 1), (left[m], -1)):
+            counts, _ = sample.backend.count(rows.take([m]), [np.r_[edges, edges[-1] + step]])
+            values[m, 1:] += sign * xp.cumsum(counts[0, :-1])
+    values += sample.backend.asarray(first[:, None])
+    return xp.maximum(values * sample.backend.asarray(mixture.gain()[:, None]), 0)
 
 
 def _breaks_and_terms(kernel: Kernel) -> tuple[tuple[int, ...], int]:

@@ -101,17 +101,20 @@ def climb(
 ) -> None:
     """Offer `best` the highest point in the cell, of side `cell`, around each start."""
     points, radius = starts, cell * starts.shape[1] ** 0.5
+    leading = np.zeros(len(starts), bool)
     for _ in range(MOST_STEPS):
         logs, slope, step = newton_step(log_heights, points, member, radius, limits)
+        before = best.logs[member]
         best.offer(member, logs, points)
         points = points + step
         if limits is not None:
             points = np.clip(points, limits[0][member], limits[1][member])
         top = best.logs[member]
-        going = (logs + slope * radius >= top) & (slope * abs(step).max(axis=1) > 1e-3 * tol)
-        going &= abs(points - starts).max(axis=1) <= 1.5 * cell
-        # A cell holds one peak, so the best point does the climbing for all that come near it.
-        going &= (logs == top) | ~(abs(points - best.points[member]).max(axis=1) < cell)
+        leading = (logs == top) | (leading & (top == before))
+        # A cell holds one peak, so the leader does the climbing for all that come near it.
+        going = ~(abs(points - best.points[member]).max(axis=1) < cell)
+        going &= (logs + slope * radius >= top) & (abs(points - starts).max(axis=1) <= 1.5 * cell)
+        going = (going | leading) & (slope * abs(step).max(axis=1) > 1e-3 * tol)
         if not going.any():
             return
-        points, starts, member = points[going], starts[going], member[going]
+        points, starts, member, leading = (a[going] for a in (points, starts, member, leading))

@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpukde_kernels.interface import Backend, Lattice
+from gpukde_kernels.progress import in_steps
 from gpukde_kernels.rows import Host, Rows
 
-from ..._feedback import in_steps
 from ..._inputs.sample import Window
 from ..._plan.lattices import Members
 from ..._plan.windows import busy_region

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpukde_kernels.interface import Sums
+from gpukde_kernels.progress import in_steps
 from gpukde_kernels.rows import Array, Rows
 
-from ..._feedback import in_steps
 from ..mixture import Mixture
 
 LEAF, FAN = 64, 4

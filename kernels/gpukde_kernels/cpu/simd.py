@@ -62,6 +62,11 @@ def pointer(_: Any, address: Any, kind: Any) -> Typed:
 
 
 @intrinsic
+def address(_: Any, base: Any) -> Typed:
+    return types.intp(base), lambda _, builder, __, args: builder.ptrtoint(args[0], cgutils.intp_t)
+
+
+@intrinsic
 def integers(_: Any, base: Any) -> Typed:
     """The same memory as int32."""
     result = types.CPointer(types.int32)
@@ -90,6 +95,15 @@ def fill(_: Any, value: Any, lanes: Any) -> Typed:
         return _widen(builder, args[0], len(lanes))
 
     return Vector(len(lanes))(types.float64, lanes), emit
+
+
+@intrinsic
+def ramp(_: Any, lanes: Any) -> Typed:
+    """0, 1, 2 and so on."""
+    numbers = ir.Constant(
+        ir.VectorType(ir.DoubleType(), len(lanes)), [*map(float, range(len(lanes)))]
+    )
+    return Vector(len(lanes))(lanes), lambda *_: numbers
 
 
 @intrinsic
@@ -204,7 +218,7 @@ def where_positive(_: Any, test: Any, vector: Any, otherwise: Any) -> Typed:
         positive = builder.fcmp_ordered(">", args[0], ir.Constant(args[0].type, None))
         return builder.select(positive, args[1], _widen(builder, args[2], test.lanes))
 
-    return test(test, test, types.float64), emit
+    return test(test, test, otherwise), emit
 
 
 @intrinsic

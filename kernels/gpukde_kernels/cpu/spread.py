@@ -10,6 +10,7 @@ from ..rows import Host, Rows
 from .compiler import Count, Pointer, entry, inlined, step
 from .shares import leading_shares, locate, pad, patch_run
 from .simd import (
+    address,
     at,
     horner,
     integers,
@@ -40,8 +41,10 @@ from .threads import over_range
 
 OVERHANG = 16  # a vector may reach past the last node, where it adds zeros
 PRIVATE_CELLS = 1 << 24  # in the tiles of all threads but the first two
+CACHED_CELLS = 1 << 22
 GROUP = 8  # rows in one turn of the adding loop
 COPIES, COPIED_NODES = 8, 1 << 14  # tied rows take turns on copies of a short 1-D tile
+CROWDED_NODES = 256  # and so do all rows on one this short
 
 
 def spread(
@@ -52,6 +55,10 @@ def spread(
     noise: float,
     unit: Host | None = None,
 ) -> tuple[Host, Tally]:
+    if unit is not None and len(shape) > 1 and shape[-1] % 64 == 0:
+        # Lines a power of two apart would fight over a few sets of the cache.
+        values, counted = spread(rows, lattice, (*shape[:-1], shape[-1] + 8), tables, noise, unit)
+        return values[..., :-8].copy(), counted
     members, cells, d = len(rows.first), math.prod(shape), len(shape)
     origin, spacing = np.ascontiguousarray(lattice.origin), np.ascontiguousarray(lattice.step)
     width = tables[0].shape[1]
@@ -81,9 +88,9 @@ def spread(
     repaid = 1 + int(rows.counts.sum() * nanoseconds / (2 * cells))  # a private tile has a cost
     parts = over_rows(rows, nanoseconds, begin, work, min(repaid, 2 + PRIVATE_CELLS // cells))
     _, values, tally = parts[0][1]
-    for some, (_, private, counted) in parts[1:]:
+    for some, (_, private, its_tally) in parts[1:]:
         _join(values[some.start * cells : some.stop * cells], private)
-        tally[some] += counted
+        tally[some] += its_tally
     return values[:-OVERHANG].reshape(members, *shape), Tally(tally[:, 0], tally[:, 1])
 
 
@@ -145,7 +152,8 @@ def _add(
                 size = _drop_outside(cells, fractions, weights, d, size, outside)
 
             target = tile
-            if d == 1 and size == BLOCK and cells[0] == cells[1] and size_of_tile <= COPIED_NODES:
+            crowded = size_of_tile <= CROWDED_NODES or cells[0] == cells[1]
+            if d == 1 and size == BLOCK and crowded and size_of_tile <= COPIED_NODES:
                 target = shares
                 for i in range(0 if copied else COPIES * copy_size):
                     target[i] = 0.0
@@ -171,6 +179,8 @@ def _add(
                     prefetch(z + group * z_stride)
                 for turn in range(GROUP):
                     i = group + turn
+                    if d == 3 and size_of_tile > CACHED_CELLS:
+                        _look_ahead(at(target, cells[min(i + 4, size - 1)]), shape, w)
                     if paired:
                         cell = at(target, cells[i])
                         store(cell, 0, plus(load(pairs, 2 * i, lanes), load(cell, 0, lanes)))
@@ -181,6 +191,13 @@ def _add(
         for copy in range(COPIES if copied else 0):
             for i in range(size_of_tile):
                 tile[i] += shares[copy * copy_size + i]
+
+
+@inlined
+def _look_ahead(patch: Pointer, shape: Count, width: int) -> None:
+    for a in range(width):
+        for b in range(width):
+            prefetch(address(at(patch, (a * shape[1 % len(shape)] + b) * shape[-1] + 1)))
 
 
 @inlined

@@ -3,13 +3,16 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import Context, copy_context
+from typing import Any
 
-from ..progress import report
+from ..progress import in_steps, listener, report
 from ..settings import single_threaded
 
 Task = Iterable[object]  # does one piece of work each time it is advanced
 
 THREAD_NANOSECONDS = 150_000  # work that repays waking a thread, which takes about 50 µs
+JOB_NANOSECONDS = 200_000  # the least that a job of `each` takes
 PIECE_NANOSECONDS = 50_000_000  # between looks at Ctrl-C
 
 
@@ -70,3 +73,24 @@ def over_range(size: int, nanoseconds: float, work: Callable[[int, int], object]
             yield work(size * piece // (threads * pieces), size * (piece + 1) // (threads * pieces))
 
     run([task(thread) for thread in range(threads)], pieces)
+
+
+def each(function: Callable[[Any], object], items: Sequence[Any]) -> None:
+    """With enough jobs, each thread takes whole ones, and so shares their array operations too."""
+    threads = threads_for(len(items) * JOB_NANOSECONDS)
+    if threads == 1 or len(items) < 2 * threads:
+        for item in in_steps(items):
+            function(item)
+        return
+    waiting = iter(items)
+
+    def alone(item: Any) -> None:
+        single_threaded.set(True)
+        listener.set(None)
+        function(item)
+
+    def task(context: Context) -> Iterator[object]:
+        for item in waiting:
+            yield context.run(alone, item)
+
+    run([task(copy_context()) for _ in range(threads)], len(items) / threads)

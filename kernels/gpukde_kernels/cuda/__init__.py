@@ -7,14 +7,17 @@ import os
 from functools import partial
 
 from ..interface import Costs
+from ..plain import Plain
 from .requirements import check_requirements
 
 
-class CudaBackend:
+class CudaBackend(Plain):
     name = "cuda"
-    # Estimates from the instruction and memory rates of an H100, not measurements. `cell` is set
-    # high, because a finer lattice also sends more rows past the shared-memory tile.
-    costs = Costs(row=0.0015, add=0.0005, run=0.0003, cell=0.2, share=0.2, pair=0.005)
+    # Estimates from the instruction and memory rates of an H100, not measurements. Rows that miss
+    # the shared-memory tile go at the rate of global atomics.
+    costs = Costs(
+        row=0.0015, add=0.0005, run=0.0003, cell=0.2, share=0.2, pair=0.005, cached=5e5, miss=10
+    )
 
     def __init__(self, large_tiles: bool = True) -> None:
         """With `large_tiles=False`, binning keeps to the 48 KB that every block may have."""

@@ -13,7 +13,7 @@ from .summarize import summarize
 
 class NumpyBackend(OnHost):
     name = "numpy"
-    costs = Costs(row=4, add=2.5, run=1, cell=6, share=15, pair=12)
+    costs = Costs(row=4, add=2.5, run=1, cell=6, share=15, pair=12, cached=5e5, miss=0.5)
 
     summarize = staticmethod(summarize)
     spread = staticmethod(spread)
