@@ -150,7 +150,7 @@ CALLS = {
 
 def best_time(call, *args):
     times = []
-    while len(times) < 2 and sum(times) < 3 or sum(times) < 0.05:
+    while (len(times) < 2 and sum(times) < 3) or sum(times) < 0.05:
         start = time.perf_counter()
         call(*args)
         times.append(time.perf_counter() - start)

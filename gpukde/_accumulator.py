@@ -35,7 +35,7 @@ class _State(NamedTuple):
     stream: Stream
     layout: Layout
     unit: float  # of the stream's weights, in the caller's
-    low: Host  # of the samples
+    low: Host  # no sample lies outside these
     high: Host
     rows: int
 
@@ -125,6 +125,8 @@ class Accumulator:
                 )
                 layout = layout._replace(names=self._state.layout.names)
             try:
+                if self._add_quickly(sample, layout):
+                    return self
                 summary = sample.summary
             except NothingLeft:
                 return self
@@ -139,6 +141,25 @@ class Accumulator:
                     stream=state.stream.with_sample(sample, unit / state.unit)
                 )
         return self
+
+    def _add_quickly(self, sample: Sample, layout: Layout) -> bool:
+        """Most chunks fall where the last ones did, and need no pass to find their range."""
+        with self._lock:
+            old = self._state
+            if old is None or sample.rows.weights is not None:
+                return False
+            if (old.unit, old.stream.d, old.layout.device) != (1, sample.d, layout.device):
+                return False
+            stream = old.stream.with_sample_inside_hot(sample)
+            if stream is None or stream.hot is None:
+                return False
+            corner, step = stream.hot.corner, stream.lattice.step
+            low = np.minimum(old.low, corner * step)
+            high = np.maximum(old.high, (corner + stream.hot.values.shape[2:]) * step)
+            self._state = _State(
+                stream, old.layout, 1.0, low, high, old.rows + int(sample.counts[0])
+            )
+            return True
 
     def merge(self, other: "Accumulator") -> "Accumulator":
         """Add all that `other` has taken, and return this accumulator. `other` is unchanged."""

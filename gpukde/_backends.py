@@ -45,7 +45,7 @@ def resolve(name: str) -> str:
 def choose(name: str, device: bool, rows: int, d: int) -> str:
     """Settle where a sample's work is done. "auto" stays, for NumPy now and the CPU loops later."""
     name = resolve(name)
-    if name != "auto" or "cpu" in _loaded and not device:
+    if name != "auto" or ("cpu" in _loaded and not device):
         return name
     if device or ("cuda" in _loaded and rows * d > WORTH_A_COPY):
         return "cuda"

@@ -1,4 +1,4 @@
-"""What every public call starts with: read the input, settle the kernel, set unusable members aside."""
+"""What every public call starts with: read, settle the kernel, set unusable members aside."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -93,7 +93,9 @@ class Fit:
         if usable.all():
             return
         member = int(np.argmin(usable))
-        constant = [] if self._values is None else np.flatnonzero(~np.isnan(self._values[member]))
+        constant: Host = (
+            [] if self._values is None else np.flatnonzero(~np.isnan(self._values[member]))
+        )
         if self.sample.summary.weight[member] == 0:
             cause = "there is no sample"
         elif len(constant):

@@ -14,6 +14,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gpukde
 
+from . import naive
+
 RNG = np.random.default_rng(0)
 Z = RNG.normal(size=(2000, 2))
 WHOLE = (8 * Z + 100).round()
@@ -306,3 +308,21 @@ def test_the_environment_names_the_back_end(monkeypatch):
     monkeypatch.setenv("GPUKDE_BACKEND", "fast")
     with pytest.raises(ValueError, match="GPUKDE_BACKEND must be one of"):
         gpukde.density(Z)
+
+
+@pytest.mark.parametrize("share", [0.2, 0.8])
+@pytest.mark.parametrize("d", [1, 2])
+def test_a_heap_of_fill_values(backend, d, share):
+    x = Z[:, :d].copy()
+    x[: int(2000 * share)] = 1e20
+    kde = gpukde.KDE(x, bandwidth=0.1, method="binned", backend=backend)
+    assert_array_equal(kde.mode(), [1e20] * d)
+    assert_allclose(kde.logpdf(x[::50]), naive.Exact(x, 0.1).logpdf(x[::50]), atol=1e-2)
+
+
+def test_times_in_nanoseconds(backend):
+    x = 1.7e18 + 256 * (10 * Z[:, 0]).round()
+    kde, exact = gpukde.KDE(x, bandwidth=600, method="binned", backend=backend), naive.Exact(x, 600)
+    grid, top = kde.grid(), exact.pdf(x).max()
+    assert_allclose(grid.values, exact.grid(grid.axes), rtol=0, atol=1e-3 * top)
+    assert_allclose(kde.pdf(x), exact.pdf(x), rtol=0, atol=1e-3 * top)

@@ -103,8 +103,8 @@ class Estimate:
 
     def density(self, queries: Queries, log: bool = False) -> Array:
         result = self.points(log).density(self.local(queries), log)
-        if self.limits is not None:
-            excluded = self.support.excludes(queries.columns) & ~self.sample.xp.isnan(result)
+        if self.support and (beyond := self.support.excludes(queries.columns)) is not None:
+            excluded = beyond & ~self.sample.xp.isnan(result)
             result[excluded] = -np.inf if log else 0.0
         return result
 
@@ -122,7 +122,7 @@ class Estimate:
 
     def grid(self, nodes: Nodes) -> Gridded:
         if self.shear is not None:
-            return self._grid_of_points(nodes)
+            return self._grid_of_points(nodes, self.shear)
         mixture, extent = self.plain, (nodes.low, nodes.high)
         if self.support is not None:
             (low, high), periodic = self.domain()
@@ -147,7 +147,7 @@ class Estimate:
         within = np.clip(nodes.low, *self.limits), np.clip(nodes.high, *self.limits)
         return result._replace(mass=mass_inside(mixture, within))
 
-    def _grid_of_points(self, nodes: Nodes) -> Gridded:
+    def _grid_of_points(self, nodes: Nodes, shear: Shear) -> Gridded:
         sample, xp, count = self.sample, self.sample.xp, math.prod(nodes.sizes)
         axes = [sample.backend.asarray(nodes.axis(axis)) for axis in range(sample.d)]
         values, together = xp.empty((sample.members, count)), -(-NODES_AT_ONCE // sample.members)
@@ -156,7 +156,7 @@ class Estimate:
             columns = tuple(axis[:, i].ravel() for axis, i in zip(axes, index, strict=True))
             found = self.density(Queries(columns, np.full(sample.members, len(index[0]))))
             values[:, start : start + together] = found.reshape(sample.members, -1)
-        mass = self.shear.mass_inside(self.plain, (nodes.low, nodes.high))
+        mass = shear.mass_inside(self.plain, (nodes.low, nodes.high))
         plan = Plan(sample.backend.name, "points", nodes.sizes)
         return Gridded(values.reshape(-1, *nodes.sizes), mass, plan)
 

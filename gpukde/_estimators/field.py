@@ -12,6 +12,7 @@ from gpukde_kernels.rows import Array, Host, Rows
 from .._inputs.sample import Window
 from .._plan.lattices import Members, alike, nodes_for, plan_field, portions
 from .._plan.splines import Binning
+from .._plan.windows import rounding
 from .mixture import Mixture
 from .tiles import Tiles, bin_densely, filter_axes, lattice_from
 
@@ -41,7 +42,7 @@ def binned_windows(
     precise: bool = False,
 ) -> Iterator[tuple[Members, Tiles, Binning]]:
     """The samples in each member's window, binned for a field, a portion of members at a time."""
-    sample, spans = mixture.sample, (window[1] - window[0]) / mixture.width
+    sample, spans = mixture.sample, (window[1] - window[0] + 2 * rounding(window)) / mixture.width
     for similar in alike(spans + 8, np.sqrt(sample.counts)):
         longest, rows = spans[similar].max(axis=0).tolist(), float(sample.counts[similar].max())
         binning = plan_field(sample.backend.costs, rows, longest, error, least_density)[1]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpukde_kernels.rows import Chunk, Host
+from gpukde_kernels.rows import Array, Chunk, Host
 
 from .._inputs.sample import Window
 from .mass import mass_inside
@@ -110,7 +110,8 @@ class Images:
                 image = self.moved(chunk, axis, move)
                 x, m = image.columns[axis], image.member
                 near = (x >= low[m, axis]) & (x <= high[m, axis])
-                images.append(image.keep(near if move.bound is None else image.weights > 0))
+                weights: Array = image.weights
+                images.append(image.keep(near if move.bound is None else weights > 0))
             chunk = Chunk.join(xp, images) if images else chunk
         return chunk
 
@@ -129,8 +130,8 @@ class Images:
         """Each sample with its mirror images; a period neither adds nor loses any."""
         plain, support = self._plain, self.support
         bounds_alone, sample = self, mixture.sample
-        if support.periodic.any():
-            low, high = support.limits(1)
+        if support.periodic.any() and (limits := support.limits(1)):
+            low, high = limits
             bounds_alone = Images(Support(low[0], high[0], np.zeros_like(support.periodic)), plain)
             sample = plain.sample.transform(bounds_alone._with_images)
         # The mass left inside is small when the kernel is wider than the support.

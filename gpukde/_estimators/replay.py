@@ -78,7 +78,7 @@ def parts_of(stream: Stream, tol: float, backend: str) -> list[Estimate]:
 
 
 def mode_candidates(stream: Stream, parts: list[Estimate], tol: float, backend: str) -> Host:
-    """The highest point is that of the loose rows, or of the tiles with the loose rows near them."""
+    """The highest point is the loose rows', or that of the tiles with the loose rows nearby."""
     if len(parts) == 2:
         stream, loose = stream.cooled(), stream.loose_rows()
         reach = 2 * parts[1].plain.kernel.reach(RESAMPLING * tol) * stream.binning.density

@@ -62,13 +62,13 @@ class Shear(NamedTuple):
         factor, rng = move(self.lower * self.width[:, None]), np.random.default_rng(0)
         inside = np.zeros(sample.members)
         for chunk in sample.chunks():
-            m, share, cuts = chunk.member, 1.0, 0
+            m, share, cuts = chunk.member, xp.ones(len(chunk.columns[0])), 0
             for j, x in enumerate(chunk.columns):
                 below = [evaluate(area, (side[m, j] - x) / width[m, j], xp) for side in (low, high)]
                 share, cuts = share * (below[1] - below[0]), cuts + (below[1] - below[0] < 1 - 1e-4)
             at_corner = (cuts > 1) & (share > 1e-8)
             corner = chunk.keep(at_corner)
-            m, hit = corner.member, True
+            m, hit = corner.member, xp.ones((), bool)
             noise = move(rng.standard_normal((sample.d, draws, len(corner.columns[0]))))
             for j, x in enumerate(corner.columns):
                 y = x + sum(factor[m, j, k] * noise[k] for k in range(j + 1))

@@ -5,7 +5,7 @@ never changed; adding gives a new one, so a failure half-way loses nothing.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -74,6 +74,19 @@ class Stream(NamedTuple):
         x, weights = rest.on_host()
         return stream._with_loose((np.column_stack([x, weights * scale]),), len(x))
 
+    def with_sample_inside_hot(self, sample: Sample) -> "Stream | None":
+        """Add unweighted rows in a single pass, or None if any turns out to lie elsewhere."""
+        hot = self.hot
+        if hot is None or self.loose or hot.values.size > CELLS_PER_ROW * sample.counts[0]:
+            return None
+        lattice = Lattice(hot.corner * self.lattice.step, self.lattice.step)
+        new, weight = bin_densely(sample, lattice, hot.values.shape[2:], self.binning)
+        values = sample.backend.to_host(new.values)
+        if abs(values.sum() - weight[0]) > 0.25 or weight[0] < sample.counts[0]:
+            return None
+        values += hot.values
+        return self._replace(hot=hot._replace(values=values))
+
     def _worth_binning(self, window: tuple[Host, Host], sample: Sample) -> bool:
         first, last = map(self.tile_of, window)
         if not max(-first.min(), last.max()) < FARTHEST_TILE:
@@ -94,7 +107,8 @@ class Stream(NamedTuple):
         values = np.zeros((1, 1, *(high - low)))
         for part in (self.hot, new):
             start = part.corner[0] - low
-            values[(0, 0, *map(slice, start, start + part.values.shape[2:]))] += part.values[0, 0]
+            place: Any = tuple(map(slice, start, start + part.values.shape[2:]))
+            values[0, 0][place] += part.values[0, 0]
         return self._replace(hot=new._replace(corner=low[None], values=values))
 
     def cooled(self) -> "Stream":

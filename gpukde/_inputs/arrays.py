@@ -94,8 +94,8 @@ def read_table(values: Any, what: str, has_axis: bool | None = None) -> Table:
     if isinstance(values, np.ma.MaskedArray) and values.mask.any():
         masked = np.ma.getmaskarray(values).reshape(-1, d).any(axis=1)
     name = getattr(values, "name", None) if array.ndim == 1 else None
-    names = (name,) if isinstance(name, str) and name else None
-    return Table(tuple(flat[:, axis] for axis in range(d)), array.shape, masked, names)
+    named = (name,) if isinstance(name, str) and name else None
+    return Table(tuple(flat[:, axis] for axis in range(d)), array.shape, masked, named)
 
 
 def on_host(array: Array) -> Host:

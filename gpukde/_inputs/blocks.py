@@ -236,7 +236,7 @@ def read_blocks(
     blocks = (_frame_blocks if frame else _array_blocks)(x, {"weights": weights, "groups": groups})
 
     device, d = on_gpu(x._meta), len(table.columns)
-    backend = choose(backend, device, 0 if np.isnan(size) else size, d)
+    backend = choose(backend, device, 0 if np.isnan(size) else int(size), d)
     in_tasks = "cpu" if backend == "auto" and load(backend).name == "cpu" else backend
     reader = _Reader(in_tasks, (weights is not None, groups is not None))
     layout = Layout((), len(table.shape) == 1, device, table.names)

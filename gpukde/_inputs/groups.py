@@ -17,6 +17,8 @@ def encode(labels: Any, what: str = "groups") -> tuple[Host, Array]:
     refuse_dask(labels, what)
     if hasattr(labels, "get_columns") or np.ndim(labels) != 1:
         raise ValueError(f"{what} must hold one label per row, as a column or a 1-D array")
+    if isinstance(labels, np.ma.MaskedArray):
+        return encode(labels.tolist(), what)  # with None where masked
     if on_gpu(labels):
         cuda = load("cuda")
         distinct, codes = cuda.xp.unique(cuda.asarray(labels), return_inverse=True)
@@ -28,8 +30,6 @@ def encode(labels: Any, what: str = "groups") -> tuple[Host, Array]:
         codes = labels.replace_strict(distinct, range(len(distinct)), default=-1).to_numpy()
     else:
         distinct, codes = _encode_array(np.asarray(labels))
-    if isinstance(labels, np.ma.MaskedArray):
-        return encode(np.where(np.ma.getmaskarray(labels), None, labels.data), what)
     try:
         return _sorted_without_missing(np.asarray(distinct), codes, np.asarray)
     except TypeError as error:

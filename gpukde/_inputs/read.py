@@ -24,7 +24,7 @@ class Layout(NamedTuple):
     names: tuple[str, ...] | None
     masked: Host | None = None  # per row
     groups: Host | None = None
-    codes: Array | None = None  # with groups: the member of each of the caller's rows
+    codes: Array = None  # with groups: the member of each of the caller's rows
     columns: tuple[str, ...] | None = None  # with marginals: the name of each member
 
     def column(self, axis: int) -> str:

@@ -300,7 +300,7 @@ class Sample:
         if not (largest > 0).any():
             raise NothingLeft("weights are all zero, or every row is masked")
         largest = np.where(largest > 0, largest, 1.0)
-        if 1e-40 < largest.min() and largest.max() < 1e40:
+        if largest.min() > 1e-40 and largest.max() < 1e40:
             return False
 
         def divide(rows: Rows) -> Rows:

@@ -71,7 +71,7 @@ def plan_grid(
             reached = [touched[j] if direct[j] else binning.order for j in range(d)]
             cost = stretched(reached) if count else rows * spread_nanoseconds(costs, reached, cells)
             # Each pass shortens or lengthens one axis, and evaluates its own shares.
-            taps, size = binning.density * (2 if kernel.compact else 9), cells
+            taps, size = binning.density * (2 if kernel.compact else 9), float(cells)
             cost += cells * costs.cell
             for j in range(d):
                 if not direct[j]:

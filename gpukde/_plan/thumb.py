@@ -23,7 +23,7 @@ def standard_deviation(sample: Sample) -> Host:
     if scale.min() < ORDINARY_RANGE[0] or scale.max() > ORDINARY_RANGE[1]:
         scatter = sample.standardized(np.zeros(scale.shape), scale).summary.scatter
     else:
-        scale = 1.0
+        scale = np.ones(1)
     freedom = np.where(flat, np.inf, summary.weight[:, None] * (1 - 1 / size))
     return scale * np.sqrt(scatter / freedom)
 

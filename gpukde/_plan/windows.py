@@ -20,6 +20,10 @@ class Region(NamedTuple):
     rest: Host  # the weight outside the core
     whole: Host  # whether the core holds every sample
 
+    def take(self, members: Host) -> "Region":
+        core, window = ((low[members], high[members]) for low, high in (self.core, self.window))
+        return Region(core, window, self.rest[members], self.whole[members])
+
 
 def busy_region(
     sample: Sample, width: Host, reach: float, error: float, guide: Sample | None = None
@@ -75,3 +79,13 @@ def _busiest(probes: Host, weights: Host, sides: Host) -> Window:
     low, high = grouped.min(axis=1), grouped.max(axis=1)
     growth = np.clip((sides - (high - low)) / 2, 0, (high - low) / 2)
     return low - growth, high + growth
+
+
+def rounding(window: Window) -> Host:
+    """The gap between neighbouring floats in the window."""
+    return np.spacing(np.maximum(abs(window[0]), abs(window[1])))
+
+
+def too_far_out(window: Window, width: Host, tol: float) -> Host:
+    """The members whose window lies where float64 cannot place a lattice to within the error."""
+    return (rounding(window) > 0.1 * tol * width).any(axis=1)

@@ -24,7 +24,8 @@ class Basins:
         least = max(min_prominence, 4 * tol)
         if tol < estimate.options.tol:
             estimate = estimate.with_tol(tol)
-        self._estimate, self._squeeze = estimate, None
+        self._estimate = estimate
+        self._squeeze: Squeeze | None = None
         self._finder = self._on_a_lattice(least) or self._by_mean_shift(least)
 
         points, self.masses = self._finder.peaks
@@ -44,18 +45,9 @@ class Basins:
         if nodes_needed(mixture, box, periodic) > SQUEEZED_ABOVE:
             top = highest_point(mixture, estimate.limits)
             height = np.exp(exact_logs(mixture)(top[:, None], np.zeros(1, np.int64))[0, 0])
-            squeeze = Squeeze.of(mixture, least * height / 2, periodic)
+            squeeze = Squeeze.of(mixture, least * height / 2, box, periodic)
             mixture = squeeze.mixture(mixture)
-            low, high = (np.transpose(squeeze.forward(np, side.T)[0]) for side in box)
-            kept = [start[0] for start in squeeze.starts], [stop[-1] for stop in squeeze.stops]
-            box = (
-                np.where(box[0] >= kept[0], low, -np.inf),
-                np.where(box[1] <= kept[1], high, np.inf),
-            )
-            box = tuple(
-                np.where(periodic, old, new)
-                for old, new in zip(estimate.domain()[0], box, strict=True)
-            )
+            box = squeeze.box(box)
             if nodes_needed(mixture, box, periodic) > MOST_NODES:
                 return None
             self._squeeze = squeeze

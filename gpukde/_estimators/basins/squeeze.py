@@ -6,6 +6,7 @@ import numpy as np
 
 from gpukde_kernels.rows import Array, Chunk, Host
 
+from ..._inputs.sample import Window
 from ..mixture import Mixture
 
 
@@ -17,13 +18,14 @@ class Squeeze(NamedTuple):
     moved: list[Host]
 
     @classmethod
-    def of(cls, mixture: Mixture, least_weight: float, whole: Host) -> "Squeeze":
+    def of(cls, mixture: Mixture, least_weight: float, box: Window, whole: Host) -> "Squeeze":
         """Keep what could carry a peak of this height, and all of the `whole` axes."""
         sample, parts = mixture.sample, []
         for axis in range(sample.d):
             side = float(mixture.width[0, axis]) * mixture.kernel.reach(mixture.tol)
             if whole[axis]:
-                start, stop = sample.summary.low[:, axis], sample.summary.high[:, axis]
+                start = np.minimum(sample.summary.low, box[0])[:, axis]
+                stop = np.maximum(sample.summary.high, box[1])[:, axis]
                 parts.append((start, stop, start))
                 continue
             cells, weights = _weights_by_cell(mixture, axis, side)
@@ -47,6 +49,12 @@ class Squeeze(NamedTuple):
             result.append(nearest - start[index] + moved[index])
             kept = kept & (nearest == x)
         return result, kept
+
+    def box(self, box: Window) -> Window:
+        """The support afterwards. A bound outside what is kept no longer matters."""
+        low, high = (np.transpose(self.forward(np, side.T)[0]) for side in box)
+        low = np.where(box[0] >= [start[0] for start in self.starts], low, -np.inf)
+        return low, np.where(box[1] <= [stop[-1] for stop in self.stops], high, np.inf)
 
     def back(self, points: Host) -> Host:
         columns = []

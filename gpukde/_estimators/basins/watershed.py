@@ -8,6 +8,7 @@ again by following the true gradient, until the borders stop moving.
 
 import itertools
 import math
+from typing import Any
 
 import numpy as np
 
@@ -91,7 +92,7 @@ class Watershed:
         for axis, periodic in enumerate(self._periodic):
             padding = [(int(j == axis),) * 2 for j in range(values.ndim)]
             options = {"mode": "wrap"} if periodic else {"constant_values": filler}
-            values = np.pad(values, padding, **options)  # type: ignore[call-overload]
+            values = np.pad(values, padding, **options)
         offsets = [o for o in itertools.product((-1, 0, 1), repeat=values.ndim) if any(o)]
         return [
             (
@@ -108,7 +109,7 @@ class Watershed:
 
     def _nodes(self, points: Host) -> Host:
         index = np.rint((points - self._low) / self._step).clip(-1, self._shape).astype(np.intp)
-        modes = ["wrap" if periodic else "clip" for periodic in self._periodic]
+        modes: Any = ["wrap" if periodic else "clip" for periodic in self._periodic]
         return np.ravel_multi_index(tuple(index.T), self._shape, mode=modes)
 
     def _find_basins(self, least: float) -> tuple[Host, Host]:

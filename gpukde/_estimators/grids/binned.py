@@ -14,6 +14,7 @@ from ..._plan.extent import Nodes
 from ..._plan.lattices import GridPlan, Members, alike, plan_grid, portions
 from ..._plan.splines import TRUNCATION, Binning
 from ..._plan.tables import evaluate, integral
+from ..._plan.windows import rounding
 from ..._results.grid import Plan
 from ..mass import mass_inside, plainly_inside
 from ..mixture import Mixture
@@ -35,9 +36,11 @@ def density_on_grid(mixture: Mixture, nodes: Nodes) -> Gridded:
     spans, steps = (high - low) / mixture.width, nodes.step / mixture.width
     jobs = []
     for similar in alike(spans + 16, np.maximum(steps, 0.5), np.sqrt(sample.counts)):
-        plan = _plan(mixture, sample.counts[similar], spans[similar], steps[similar], nodes.sizes)
-        cells = max(math.prod(nodes.sizes), math.prod(plan[1].shape))
-        jobs += [(members, *plan) for members in portions(similar, cells, sample.backend_name)]
+        way, plan = _plan(
+            mixture, sample.counts[similar], spans[similar], steps[similar], nodes.sizes
+        )
+        cells = max(math.prod(nodes.sizes), math.prod(plan.shape))
+        jobs += [(members, way, plan) for members in portions(similar, cells, sample.backend_name)]
 
     mass, results = np.empty(sample.members), []
     if len(jobs) > 1:
@@ -76,7 +79,7 @@ def _needed(mixture: Mixture, nodes: Nodes) -> Window:
     if (summary := sample.summary if roomy else sample.known_summary) is not None:
         low = np.minimum(np.maximum(low, summary.low), high)
         high = np.maximum(np.minimum(high, summary.high), low)
-    return low, high
+    return low, high + 2 * rounding((low, high))
 
 
 def _plan(

@@ -69,7 +69,7 @@ def exact_grid(mixture: Mixture, nodes: Nodes) -> Array:
 
 @_block_by_block
 def counted_grid(mixture: Mixture, nodes: Nodes) -> Array:
-    """The uniform kernel in 1-D: the weight up to each window's right end, less that up to its left."""
+    """The uniform kernel in 1-D: the weight up to a window's right end, less that to its left."""
     sample, xp, rows = mixture.sample, mixture.sample.xp, mixture.sample.rows
     # Bins hold their left edge, and windows their right.
     left, right = (np.nextafter(nodes.axis(0) + side * mixture.width, np.inf) for side in (-1, 1))

@@ -19,7 +19,7 @@ from gpukde_kernels.rows import Host, Rows
 
 from ..._inputs.sample import Window
 from ..._plan.lattices import Members
-from ..._plan.windows import busy_region
+from ..._plan.windows import busy_region, too_far_out
 from ..field import Field, binned_windows, smooth
 from ..mixture import Mixture
 from ..tiles import filter_axes
@@ -38,9 +38,13 @@ class _Search(NamedTuple):
     owner: Host  # for each member, the one in `best` that it is a part of
     best: Best
     limits: Window | None  # per owner
+    shift: Host | None = None  # what was taken off each member's samples
 
     def take(self, members: Members) -> "_Search":
-        return self._replace(mixture=self.mixture.take(members), owner=self.owner[members])
+        shift = None if self.shift is None else self.shift[members]
+        return _Search(
+            self.mixture.take(members), self.owner[members], self.best, self.limits, shift
+        )
 
     @property
     def reach(self) -> float:
@@ -50,17 +54,21 @@ class _Search(NamedTuple):
     def weight_to_beat(self) -> Host:
         return np.exp(self.best.logs[self.owner]) * (1 + NEGLECTED * self.mixture.tol)
 
+    @property
+    def _shift(self) -> Host:
+        return 0.0 if self.shift is None else self.shift
+
     def local(self, origin: Host) -> tuple[Best, Window | None]:
         """The best so far and the limits, per member, in bandwidths from `origin`."""
         best, width = Best(self.best.logs[self.owner], origin.shape[1]), self.mixture.width
         if self.limits is None:
             return best, None
-        low, high = ((side[self.owner] - origin) / width for side in self.limits)
+        low, high = ((side[self.owner] - self._shift - origin) / width for side in self.limits)
         return best, (low, high)
 
     def report(self, local: Best, origin: Host) -> None:
         found = ~np.isnan(local.points[:, 0])
-        points = origin + local.points * self.mixture.width
+        points = self._shift + (origin + local.points * self.mixture.width)
         self.best.offer(self.owner[found], local.logs[found], points[found])
 
 
@@ -76,11 +84,7 @@ def _search(search: _Search) -> None:
         mixture, sample = search.mixture, search.mixture.sample
         error = FIELD_ERROR * mixture.tol
         region = busy_region(sample, mixture.width, search.reach, error)
-        for members, tiles, binning in binned_windows(mixture, region.window, error, LEAST_DENSITY):
-            field = smooth(sample.backend, tiles, binning, binning.filter, 3)
-            window = region.window[0][members], region.window[1][members]
-            _search_field(search.take(members), field, window)
-
+        _search_windows(search, region.window)
         members = np.flatnonzero(region.rest > search.weight_to_beat)
         if not len(members):
             return
@@ -91,6 +95,18 @@ def _search(search: _Search) -> None:
             search = search._replace(mixture=search.mixture._replace(sample=rest))
         if search.mixture.sample.counts.sum() > 0.8 * sample.counts.sum():
             return _search_cells(search)
+
+
+def _search_windows(search: _Search, window: Window) -> None:
+    mixture = search.mixture
+    if too_far_out(window, mixture.width, 0.01).any():  # such as a heap of fill values at 1e20
+        near = mixture.sample.inside(window).standardized(window[0], np.ones(mixture.width.shape))
+        search = search._replace(mixture=mixture._replace(sample=near), shift=window[0])
+        mixture, window = search.mixture, (np.zeros(window[0].shape), window[1] - window[0])
+    error = FIELD_ERROR * mixture.tol
+    for members, tiles, binning in binned_windows(mixture, window, error, LEAST_DENSITY):
+        field = smooth(mixture.sample.backend, tiles, binning, binning.filter, 3)
+        _search_field(search.take(members), field, (window[0][members], window[1][members]))
 
 
 def field_logs(backend: Backend, field: Field) -> LogHeights:

@@ -11,7 +11,7 @@ from ..._inputs.sample import Sample
 from ..._plan.lattices import Members
 from ..._plan.splines import TRUNCATION
 from ..._plan.tables import evaluate, integral
-from ..._plan.windows import busy_region
+from ..._plan.windows import busy_region, too_far_out
 from ..field import Field, binned_windows, smooth
 from ..mixture import Mixture
 from .line import Line
@@ -40,6 +40,8 @@ class WeightBelow:
         sample, rest, error = mixture.sample, None, mixture.tol / 2
         reach = mixture.kernel.reach(TRUNCATION * error)
         region = busy_region(sample, mixture.width, reach, error)
+        if too_far_out(region.core, mixture.width, error).any():
+            return sample
         if not region.whole.all():
             rest = sample.outside(region.core)
             mixture = mixture._replace(sample=sample.inside(region.core))

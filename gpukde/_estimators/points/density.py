@@ -15,7 +15,7 @@ from gpukde_kernels.rows import Array, Host
 from ..._inputs.sample import Sample
 from ..._plan.lattices import MOST_CELLS, Members, plan_field
 from ..._plan.splines import TRUNCATION
-from ..._plan.windows import Region, busy_region
+from ..._plan.windows import Region, busy_region, too_far_out
 from ..field import Field, binned_windows, smooth
 from ..mixture import Mixture
 from . import trust
@@ -170,6 +170,12 @@ class PointDensity:
     def _build(
         self, mixture: Mixture, region: Region, relative: bool
     ) -> Iterator[tuple[Members, Field]]:
+        placed = np.flatnonzero(~too_far_out(region.window, mixture.width, mixture.tol))
+        if len(placed) < mixture.sample.members:
+            if len(placed):
+                rest = self._build(mixture.take(placed), region.take(placed), relative)
+                yield from ((placed[some], field) for some, field in rest)
+            return
         sample, reach = mixture.sample, self._reach(relative)
         binned = binned_windows(mixture, region.window, self._error(relative), precise=relative)
         # Sums are complete within a reach of the core, and wherever no sample was left out.
@@ -192,7 +198,8 @@ class PointDensity:
     def _remember(
         self, relative: bool, region: Region, fields: Iterator[tuple[Members, Field]]
     ) -> Iterator[tuple[Members, Field]]:
-        kept, cells = [], 0
+        kept: list[tuple[Members, Field]] = []
+        cells = 0
         for members, field in fields:
             cells += field.coefficients.size
             kept = [*kept, (members, field)] if cells <= MOST_CELLS else []
@@ -215,4 +222,4 @@ class PointDensity:
             else:
                 result = xp.full(len(queries.columns[0]), np.nan) if result is None else result
                 result[queries.places(backend, members)] = heights
-        return result
+        return xp.full(len(queries.columns[0]), np.nan) if result is None else result

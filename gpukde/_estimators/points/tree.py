@@ -38,7 +38,7 @@ class Tree:
 
         chunk = sample.whole()
         present = None if chunk.weights is None else xp.flatnonzero(chunk.weights > 0)
-        chunk = chunk if present is None else chunk.keep(chunk.weights > 0)
+        chunk = chunk if chunk.weights is None else chunk.keep(chunk.weights > 0)
         keys = self._keys(chunk.columns, chunk.member if sample.members > 1 else 0)
         order = xp.argsort(keys)
         self._sorted_keys, self._order = keys[order], order if present is None else present[order]
@@ -79,7 +79,7 @@ class Tree:
         low = xp.stack([*(x.min(axis=0) for x in leaves), member])
         high = xp.stack([*(x.max(axis=0) for x in leaves), member])
         weight = (real * (1.0 if weights is None else weights[index])).sum(axis=0)
-        levels = []
+        levels: list[_Level] = []
         while not levels or len(weight) > 1:
             node = xp.arange(-(-len(weight) // FAN) * FAN)
             real, node = node < len(weight), xp.minimum(node, len(weight) - 1)

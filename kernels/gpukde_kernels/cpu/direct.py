@@ -26,7 +26,7 @@ def direct(
     logs, pulls = np.empty(size), np.zeros((size if pull else 0, d))
     kinds = (float, np.int64, np.int64, np.int64, np.int64, float, float)
     arrays = [
-        np.empty(0, kind) if array is None else np.require(array, kind, "CW")
+        np.empty(0, kind) if array is None else np.require(array, kind, ["C", "W"])
         for array, kind in zip((*sums, profile), kinds, strict=True)
     ]
     terms = np.cumsum(sums.last - sums.first + SUM_OVERHEAD)

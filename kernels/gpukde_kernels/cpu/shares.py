@@ -46,7 +46,7 @@ def _locate_axis(
         cell = np.int32(np.int32(before * np.int32(nodes)) + np.int32(whole))
         cells[i] = cell = cell if inside & (before >= 0) else np.int32(-1)
         signs = np.int32(signs + (cell >> 31))
-    return -signs
+    return -int(signs)
 
 
 @inlined

@@ -10,7 +10,8 @@ from .compiler import Pointer, entry, inlined, unfused
 from .simd import at, fill, integers, load, plus, ramp, store, times, times_plus, where_positive
 from .source import ACROSS, BLOCK, aligned, data, describe, read, screen, workspace
 
-ORIGIN, STEP, PER_STEP, PER_UNIT, REACH = range(5)  # the entries of an axis's frame
+FRAME = 5  # entries per axis
+ORIGIN, STEP, PER_STEP, PER_UNIT, REACH = range(FRAME)
 AXES = 4  # fewer are padded in front with axes of one node
 
 
@@ -63,7 +64,7 @@ def _node(origin: float, spacing: float, k: float) -> float:
 def _spans(
     x: Pointer, size: int, frame: Pointer, nodes: int, lows: Pointer, counts: Pointer
 ) -> None:
-    """For each row, the first of the nodes with `node - reach < x <= node + reach`, and how many."""
+    """Per row, the first node with `node - reach < x <= node + reach`, and how many there are."""
     origin, spacing, scale, reach = frame[ORIGIN], frame[STEP], frame[PER_STEP], frame[REACH]
     for i in range(size):
         low = np.floor(min(max((x[i] - reach - origin) * scale, 0.0), nodes))
@@ -156,7 +157,7 @@ def _add(
                 _spans(
                     at(block, j * BLOCK),
                     size,
-                    at(frame, 5 * j),
+                    at(frame, FRAME * j),
                     nodes[AXES - d + j],
                     lows,
                     at(lows, BLOCK),
@@ -169,8 +170,9 @@ def _add(
                     low, count = spans[2 * j * BLOCK + i], spans[(2 * j + 1) * BLOCK + i]
                     corner = corner * nodes[AXES - d + j] + low
                     _shares(
-                        block[j * BLOCK + i], at(frame, 5 * j), low, count, at(tables, j * table_size),
-                        stride, sizes[j, 0], sizes[j, 1], at(shares, (AXES - d + j) * longest),
+                        block[j * BLOCK + i], at(frame, FRAME * j), low, count,
+                        at(tables, j * table_size), stride, sizes[j, 0], sizes[j, 1],
+                        at(shares, (AXES - d + j) * longest),
                     )  # fmt: skip
                 if near:
                     counts = at(spans, (2 * d - 1) * BLOCK + i)

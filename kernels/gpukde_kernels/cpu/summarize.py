@@ -157,7 +157,7 @@ def _moments(
     ahead: tuple[int, int],
     weights_ahead: tuple[int, int],
 ) -> float:
-    """The same with weights, which are zero up to a whole vector. Returns the sum of their squares."""
+    """The same with weights, padded with zeros to a whole vector. Returns Σ w²."""
     low, high = fill(np.inf, LANES), fill(-np.inf, LANES)
     sums = squares = scatter = fill(0.0, LANES)
     for i in range(0, size, len(LANES)):

@@ -34,9 +34,11 @@ def threads_for(nanoseconds: float) -> int:
         if not setting.isdecimal() or int(setting) < 1:
             raise ValueError(f"GPUKDE_THREADS must be a positive integer, not {setting!r}")
         cores = int(setting)
+    elif hasattr(os, "sched_getaffinity"):
+        cores = len(os.sched_getaffinity(0))
     else:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, int(nanoseconds / THREAD_NANOSECONDS))
+        cores = os.cpu_count() or 1
+    return min(cores, int(nanoseconds / THREAD_NANOSECONDS))
 
 
 def run(tasks: Sequence[Task], pieces: float) -> None:
