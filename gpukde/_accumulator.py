@@ -61,7 +61,7 @@ class Accumulator:
     >>> for chunk in ([1.0, 2.0], [2.5, 1e9]):
     ...     _ = stream.update(chunk)
     >>> print(f"{stream.mode():.2f} {stream.pdf(2.0):.3f}")
-    2.18 0.347
+    2.20 0.347
     """
 
     def __init__(

@@ -61,7 +61,7 @@ class KDE:
     >>> import gpukde
     >>> kde = gpukde.KDE([1.0, 2.0, 2.5, 7.0], bandwidth=0.5)
     >>> print(f"{kde.mode():.2f} {kde.pdf(2.0):.3f} {kde.cdf(5.0):.2f}")
-    2.18 0.347 0.75
+    2.20 0.347 0.75
     """
 
     def __init__(self, x: Any, *, copy: bool = True, **options: Any) -> None:

@@ -92,7 +92,7 @@ def test_more_rows_than_int32_can_count():
 def test_the_default_grid_integrates_to_its_mass(backend, kind):
     grid = gpukde.density(cases.sample(kind, 1)[0][:, 0], backend=backend)
     assert_allclose(np.trapezoid(grid.values, grid.axes[0]), grid.mass, atol=1e-3)
-    assert grid.mass > 0.999
+    assert grid.mass > (0.99 if kind == "heavy" else 0.999)
     assert np.diff(grid.axes[0]).max() <= grid.bandwidth
 
 

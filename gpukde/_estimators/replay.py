@@ -35,6 +35,7 @@ def stream_binning(tol: float, d: int) -> Binning:
 def _estimate(rows: Host, bandwidth: Host, tol: float, backend: str) -> Estimate:
     *columns, weights = np.ascontiguousarray(rows.T)
     sample = Sample(Rows.of_counts(columns, [len(weights)], weights), backend)
+    _ = sample.summary  # now, or the first reading would be planned unlike the later ones
     return Estimate(sample, Options(tol=tol), bandwidth, None, None).with_tol(READING * tol)
 
 
