@@ -187,3 +187,11 @@ def test_what_a_batch_refuses():
         gpukde.KDE(x[0], groups=np.arange(20) % 2).modes()
     with pytest.raises(ValueError, match="one list of points for all"):
         gpukde.KDE(x).pdf(x[:2])
+
+
+@pytest.mark.parametrize("hold", [pl.Series, lambda values: pd.Series(values, dtype="Int64")])
+def test_large_integer_labels_beside_missing_ones(hold):
+    kde = gpukde.KDE(
+        [1, 2, 3], groups=hold([2**62, 2**62 + 1, None]), bandwidth=1, nan_policy="omit"
+    )
+    assert kde.groups.tolist() == [2**62, 2**62 + 1]

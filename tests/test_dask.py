@@ -150,3 +150,11 @@ def test_worker_processes_and_the_loss_of_one():
         closer.join()
         assert lost[0] not in client.nthreads()
     assert_same(got, expected)
+
+
+def test_a_given_covariance_in_a_cropped_extent():
+    x, options = X[:-1:10], {"extent": (-1, 1), "covariance": [[0.1, 0.05], [0.05, 0.1]]}
+    assert_same(
+        gpukde.density(da.from_array(x, chunks=3000), 40, **options),
+        gpukde.density(x, 40, **options),
+    )

@@ -326,3 +326,19 @@ def test_times_in_nanoseconds(backend):
     grid, top = kde.grid(), exact.pdf(x).max()
     assert_allclose(grid.values, exact.grid(grid.axes), rtol=0, atol=1e-3 * top)
     assert_allclose(kde.pdf(x), exact.pdf(x), rtol=0, atol=1e-3 * top)
+
+
+def test_values_too_large_for_the_bandwidth_to_show():
+    z, top = Z[:, 0], 1 / (0.1 * np.sqrt(2 * np.pi))
+    assert abs(gpukde.Accumulator(0.1).update(np.r_[z, 1e20]).mode()) < 1
+    assert_allclose(gpukde.Accumulator(0.1).update(np.full(5000, 1e16)).pdf(1e16), top, rtol=1e-3)
+    assert gpukde.mode(np.c_[z, np.full(2000, 1.7e18)], bandwidth=0.3)[1] == 1.7e18
+    kde = gpukde.KDE(np.full(10, 1e17), bandwidth=0.1, method="binned")
+    assert_allclose(kde.grid(11, (1e17, 1e17 + 160)).values[0], top, rtol=1e-3)
+    assert_array_equal(kde.modes().locations, [1e17])
+
+
+def test_a_series_is_matched_to_the_columns_by_its_labels():
+    kde = gpukde.KDE(pd.DataFrame(Z, columns=["a", "b"]), bandwidth=pd.Series({"b": 2, "a": 1}))
+    assert_array_equal(kde.bandwidth, [1, 2])
+    assert kde.pdf(pd.Series({"b": 5, "a": 0})) == kde.pdf([0, 5])

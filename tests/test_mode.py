@@ -95,3 +95,17 @@ def test_under_a_rule_a_constant_is_its_own_mode(backend):
     assert mode[1] == 7
     assert abs(mode[0]) < 0.5
     assert_array_equal(gpukde.mode([[1, 2]], backend=backend), [1, 2])
+
+
+def test_a_thin_ridge_at_the_edge_of_the_samples(backend):
+    covariance = [[1, 0.9999], [0.9999, 1]]
+    kde = gpukde.KDE(
+        [[3, 1], [3, 1], [0, 2], [4, 5]], covariance=covariance, tol=0.01, backend=backend
+    )
+    assert kde.pdf(kde.mode()) >= 0.98 * kde.pdf([3, 1])
+
+
+def test_ascents_start_from_the_samples_and_not_their_images(backend):
+    x = [[7, 4, 0, 6], [0, 5, 6, 4]]
+    kde = gpukde.KDE(x, bandwidth=1, bounds=(0, None), backend=backend)
+    assert kde.pdf(kde.mode()) >= 0.998 * kde.pdf(x).max()

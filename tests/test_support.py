@@ -129,3 +129,15 @@ def test_levels_enclose_their_mass(backend, name):
     x, model = MODELS.get(name) or (cases.sample("far clusters", 2)[0], {"bandwidth": 0.25})
     kde = gpukde.KDE(x, backend=backend, **model)
     assert_allclose(np.mean(kde.pdf(kde.sample(40_000, 1)) > kde.levels(0.8)), 0.8, atol=0.008)
+
+
+def test_too_many_images_are_refused_at_once():
+    with pytest.raises(ValueError, match="images of each sample"):
+        gpukde.KDE(RNG.random((3000, 10)), bounds=(0, 1), bandwidth=0.2).pdf(np.zeros(10))
+    with pytest.raises(ValueError, match="too few draws"):
+        gpukde.KDE(RNG.random((50, 3)), bounds=(0, 1), bandwidth=100).sample(5)
+    x = RNG.normal(size=(3000, 12))  # far from the bounds, so with no images
+    options = {"bandwidth": 0.2}
+    assert_allclose(
+        gpukde.KDE(x, bounds=(-9, 9), **options).pdf(x[0]), gpukde.KDE(x, **options).pdf(x[0])
+    )

@@ -69,9 +69,13 @@ def _draw_locally(estimate: Estimate, member: int, count: int, rng: np.random.Ge
     """In the mixture's coordinates. Draws from the images that leave the support are rejected."""
     mixture, (low, high) = estimate.mixture.take(np.array([member])), estimate.domain()[0]
     kept = float(mixture.whole_weight()[0] / mixture.sample.summary.weight[0])
+    if kept < 1e-3:
+        raise ValueError(
+            "the kernel is so much wider than the bounds that too few draws fall inside"
+        )
     found, missing = [np.empty((0, mixture.sample.d))], count
     while missing > 0:
-        size = missing if kept > 0.999 else int(min(1.05 * missing / kept + 16, 1 << 24))
+        size = missing if kept > 0.999 else int(min(1.05 * missing / kept + 16, 1 << 22))
         points = mixture.sample.draw(rng.random(size))[0]
         points += mixture.width * mixture.kernel.draw(rng, points.shape)
         found.append(points[((points >= low[0]) & (points <= high[0])).all(axis=1)])

@@ -22,7 +22,7 @@ from .grids.classic import classic_grid, highest_node
 from .images import Images
 from .mass import mass_inside
 from .mixture import Mixture
-from .peaks.ascents import best_compass_search, best_gaussian_ascent, polish
+from .peaks.ascents import STARTS, best_compass_search, best_gaussian_ascent, polish
 from .peaks.highest import highest_point
 from .points.density import PointDensity
 from .points.queries import Queries
@@ -165,10 +165,11 @@ class Estimate:
         if self.options.classic:
             return self.original(self._highest_node())
         if mixture.kernel.compact:
-            hint = self._highest_node() if sample.d <= 3 else None
-            found = best_compass_search(mixture, self._density_at_host_points, hint, self.limits)
+            hints = [self._highest_node()[:, None]] if sample.d <= 3 else []
+            starts = np.concatenate([*hints, self._starts()], axis=1)
+            found = best_compass_search(mixture, self._density_at_host_points, starts, self.limits)
         elif sample.d > 3:
-            found = best_gaussian_ascent(mixture, self.limits)
+            found = best_gaussian_ascent(mixture, self._starts(), self.limits)
         else:
             found = highest_point(mixture, self.limits)
             if mixture.method == "exact":
@@ -177,12 +178,17 @@ class Estimate:
             found = self.original(found)
             return found if self.limits is None else np.clip(found, *self.limits)
         found = self.original(found)
-        # A Gaussian mode lies among the samples; so a constant column gives exactly its value.
-        return (
-            found
-            if mixture.kernel.compact
-            else np.clip(found, sample.summary.low, sample.summary.high)
-        )
+        if mixture.kernel.compact or self.shear is not None:
+            return found
+        # The mode lies among the samples; so a constant column gives exactly its value.
+        return np.clip(found, sample.summary.low, sample.summary.high)
+
+    def _starts(self) -> Host:
+        """`(members, k, d)` for ascents: rows drawn by weight, so that no heavy one is missed."""
+        count = min(STARTS, 4 * int(self.sample.counts.max()))
+        if self.support is None:
+            return self.mixture.sample.draw_evenly(count)
+        return self.original(self.sample.draw_evenly(count))
 
     def _highest_node(self) -> Host:
         nodes = self.nodes(None, None)

@@ -20,7 +20,9 @@ from .points.exact import all_rows
 from .support import Support
 
 MIRRORED = 8.0
-MOST_IMAGES = 100_000
+MOST_PERIODS = 1000
+MOST_IMAGE_VALUES = 1 << 26  # half a gigabyte, unless each sample has only the usual few
+USUAL_IMAGES = 4
 
 
 class Move(NamedTuple):
@@ -50,10 +52,38 @@ class Images:
             support.periodic, (low - reach, high + reach), [[[-np.inf]], [[np.inf]]]
         )
         self.moves = [self._moves(axis, period[axis]) for axis in range(sample.d)]
-        if math.prod(map(len, self.moves)) > MOST_IMAGES:
-            raise ValueError(
-                "too many axes have bounds or a period, or the extent has too many periods"
+        self._refuse_too_many()
+
+    def _refuse_too_many(self) -> None:
+        """Images multiply with every axis. A few rows show how many there would be."""
+        sample, move = self._plain.sample, self._plain.sample.backend.asarray
+        factor = float(math.prod(map(len, self.moves)))
+        most = max(MOST_IMAGE_VALUES / (sample.counts.sum() * (sample.d + 1)), USUAL_IMAGES)
+        if most < factor < np.inf and max(map(len, self.moves)) < MOST_PERIODS:
+            rows = sample.probe(64)[0]
+            member = move(np.arange(sample.members).repeat(64))
+            chunk, each = (
+                self.wrapped(Chunk(list(move(rows.reshape(-1, sample.d)).T), None, member)),
+                1.0,
             )
+            for axis, moves in enumerate(self.moves):
+                each = each * sum(
+                    self._matters(self.moved(chunk, axis, m), axis, m) * 1.0 for m in moves
+                )
+            factor = float(sample.xp.mean(each))
+        if factor > most or max(map(len, self.moves)) >= MOST_PERIODS:
+            raise ValueError(
+                f"the bounds and periods would need about {factor:.3g} images of each sample, too "
+                "many for memory; use them on fewer axes, a narrower bandwidth, or a smaller extent"
+            )
+
+    def _matters(self, image: Chunk, axis: int, move: Move) -> Array:
+        if move.bound is not None and image.weights is not None:
+            return image.weights > 0
+        low, high = self._plain.sample.backend.asarray(self._kept[:, :, axis])
+        return (image.columns[axis] >= low[image.member]) & (
+            image.columns[axis] <= high[image.member]
+        )
 
     def _moves(self, axis: int, period: float) -> list[Move]:
         support, sample = self.support, self._plain.sample
@@ -61,7 +91,7 @@ class Images:
             first = math.floor((self._kept[0, :, axis].min() - support.low[axis]) / period)
             last = math.floor((self._kept[1, :, axis].max() - support.low[axis]) / period)
             return [
-                Move(turn * period) for turn in range(first, min(last, first + MOST_IMAGES) + 1)
+                Move(turn * period) for turn in range(first, min(last, first + MOST_PERIODS) + 1)
             ]
         line = Mixture(sample.column(axis), self._bandwidth[:, axis, None], self._plain.tol)
         member, moves = sample.backend.asarray(np.arange(sample.members)), [Move()]
@@ -99,8 +129,7 @@ class Images:
         return Chunk(columns, weights, chunk.member)
 
     def _with_images(self, chunk: Chunk) -> Chunk:
-        sample, xp = self._plain.sample, self._plain.sample.xp
-        low, high = sample.backend.asarray(self._kept)
+        xp = self._plain.sample.xp
         chunk = self.wrapped(chunk)
         if chunk.weights is None and self.support.bounded.any():
             chunk = chunk._replace(weights=xp.ones(len(chunk.columns[0])))
@@ -108,10 +137,7 @@ class Images:
             images = []
             for move in moves if len(moves) > 1 or moves[0].shift else ():
                 image = self.moved(chunk, axis, move)
-                x, m = image.columns[axis], image.member
-                near = (x >= low[m, axis]) & (x <= high[m, axis])
-                weights: Array = image.weights
-                images.append(image.keep(near if move.bound is None else weights > 0))
+                images.append(image.keep(self._matters(image, axis, move)))
             chunk = Chunk.join(xp, images) if images else chunk
         return chunk
 

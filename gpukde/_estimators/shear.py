@@ -60,8 +60,8 @@ class Shear(NamedTuple):
         area, width, low, high = map(move, (area / area[:, 0].sum(), plain.width, *box))
         draws = int(np.clip(CORNER_DRAWS // sample.counts.sum(), 2, 1 << 16))
         factor, rng = move(self.lower * self.width[:, None]), np.random.default_rng(0)
-        inside = np.zeros(sample.members)
-        for chunk in sample.chunks():
+
+        def weight_inside(chunk: Chunk) -> Host:
             m, share, cuts = chunk.member, xp.ones(len(chunk.columns[0])), 0
             for j, x in enumerate(chunk.columns):
                 below = [evaluate(area, (side[m, j] - x) / width[m, j], xp) for side in (low, high)]
@@ -74,7 +74,8 @@ class Shear(NamedTuple):
                 y = x + sum(factor[m, j, k] * noise[k] for k in range(j + 1))
                 hit = hit & (y >= low[m, j]) & (y <= high[m, j])
             share[at_corner] = hit.mean(axis=0)
-            inside += sample.sum_by_member(
+            return sample.sum_by_member(
                 chunk, share if chunk.weights is None else share * chunk.weights
             )
-        return inside / sample.summary.weight
+
+        return sample.add_up(weight_inside) / sample.summary.weight

@@ -98,6 +98,14 @@ def read_table(values: Any, what: str, has_axis: bool | None = None) -> Table:
     return Table(tuple(flat[:, axis] for axis in range(d)), array.shape, masked, named)
 
 
+def in_column_order(value: Any, names: tuple[str, ...] | None) -> Any:
+    """A pandas series that is labelled by the samples' columns, in their order."""
+    if names is None or not hasattr(value, "iloc") or value.shape != (len(names),):
+        return value
+    labels = list(map(str, value.index))
+    return value.iloc[list(map(labels.index, names))] if set(labels) == set(names) else value
+
+
 def on_host(array: Array) -> Host:
     return array if isinstance(array, np.ndarray | np.generic) else load("cuda").to_host(array)
 

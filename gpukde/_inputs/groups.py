@@ -23,9 +23,12 @@ def encode(labels: Any, what: str = "groups") -> tuple[Host, Array]:
         cuda = load("cuda")
         distinct, codes = cuda.xp.unique(cuda.asarray(labels), return_inverse=True)
         return _sorted_without_missing(cuda.to_host(distinct), codes, cuda.asarray)
-    if hasattr(labels, "factorize") and labels.dtype.kind not in "iu":  # pandas hashes text fast
+    # pandas and Polars hash text fast, and keep integers whole beside missing values.
+    if hasattr(labels, "factorize") and not (
+        isinstance(labels.dtype, np.dtype) and labels.dtype.kind in "iu"
+    ):
         codes, distinct = labels.factorize()
-    elif hasattr(labels, "null_count") and not labels.dtype.is_integer():  # and so does Polars
+    elif hasattr(labels, "null_count") and (labels.null_count() or not labels.dtype.is_integer()):
         distinct = labels.drop_nulls().unique()
         codes = labels.replace_strict(distinct, range(len(distinct)), default=-1).to_numpy()
     else:

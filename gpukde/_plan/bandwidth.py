@@ -8,6 +8,7 @@ import numpy as np
 from gpukde_kernels.rows import Host
 
 from .._estimators.support import Support
+from .._inputs.arrays import in_column_order
 from .._inputs.options import check_choice, small_array
 from .._inputs.read import Layout
 from .._inputs.sample import Sample
@@ -42,7 +43,7 @@ def _check_dimensions(option: str, rule: str, d: int, instead: str) -> None:
 
 
 def given_bandwidth(value: Any, layout: Layout, members: int, d: int) -> Host:
-    array = small_array(value, "bandwidth")
+    array = small_array(in_column_order(value, layout.names or layout.columns), "bandwidth")
     if array.shape not in ((), (d,), (*layout.batch, d), layout.batch if layout.scalar else ()):
         raise ValueError(
             f"bandwidth must be a rule, a number, or {d} of them, one per axis, not of shape "

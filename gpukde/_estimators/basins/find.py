@@ -4,6 +4,7 @@ import numpy as np
 
 from gpukde_kernels.rows import Array, Host
 
+from ..._plan.windows import too_far_out
 from ..estimate import Estimate
 from ..peaks.highest import highest_point
 from ..points.exact import exact_logs
@@ -42,13 +43,16 @@ class Basins:
         if mixture.sample.d > 3:
             return None
         box, periodic = estimate.domain()
-        if nodes_needed(mixture, box, periodic) > SQUEEZED_ABOVE:
+        everything = mixture.sample.summary.low, mixture.sample.summary.high
+        far = too_far_out(everything, mixture.width, 0.01).any()
+        if far or nodes_needed(mixture, box, periodic) > SQUEEZED_ABOVE:
             top = highest_point(mixture, estimate.limits)
             height = np.exp(exact_logs(mixture)(top[:, None], np.zeros(1, np.int64))[0, 0])
             squeeze = Squeeze.of(mixture, least * height / 2, box, periodic)
             mixture = squeeze.mixture(mixture)
             box = squeeze.box(box)
-            if nodes_needed(mixture, box, periodic) > MOST_NODES:
+            few = estimate.sample.counts[0] <= MOST_STARTS  # so that mean shift is the faster
+            if nodes_needed(mixture, box, periodic) > (SQUEEZED_ABOVE if few else MOST_NODES):
                 return None
             self._squeeze = squeeze
         return Watershed(mixture, box, periodic, least)

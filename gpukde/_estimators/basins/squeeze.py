@@ -36,6 +36,7 @@ class Squeeze(NamedTuple):
             cells = cells[around >= least_weight]
             opens = np.diff(cells, prepend=-np.inf) > 3
             start, stop = (cells[opens] - 1) * side, (cells[np.r_[opens[1:], True]] + 2) * side
+            start, stop = start - 2 * np.spacing(abs(start)), stop + 2 * np.spacing(abs(stop))
             parts.append((start, stop, np.r_[0, (stop - start + side).cumsum()[:-1]]))
         return cls(*map(list, zip(*parts, strict=True)))
 

@@ -14,7 +14,7 @@ from ..._plan.extent import Nodes
 from ..._plan.lattices import GridPlan, Members, alike, plan_grid, portions
 from ..._plan.splines import TRUNCATION, Binning
 from ..._plan.tables import evaluate, integral
-from ..._plan.windows import rounding
+from ..._plan.windows import rounding, too_far_out
 from ..._results.grid import Plan
 from ..mass import mass_inside, plainly_inside
 from ..mixture import Mixture
@@ -34,6 +34,8 @@ def density_on_grid(mixture: Mixture, nodes: Nodes) -> Gridded:
     sample = mixture.sample
     low, high = _needed(mixture, nodes)
     spans, steps = (high - low) / mixture.width, nodes.step / mixture.width
+    if too_far_out((nodes.low, nodes.high), mixture.width, 10).any():  # a reach would round away
+        mixture = mixture._replace(method="exact")
     jobs = []
     for similar in alike(spans + 16, np.maximum(steps, 0.5), np.sqrt(sample.counts)):
         way, plan = _plan(

@@ -51,12 +51,6 @@ def polish(
     return points + best.points * own.width, best.logs
 
 
-def _starts(mixture: Mixture, limits: Window | None) -> Host:
-    """`(members, k, d)`: rows drawn by weight, so that a heavy one is never missed."""
-    starts = mixture.sample.draw_evenly(min(STARTS, int(mixture.sample.counts.max())))
-    return starts if limits is None else np.clip(starts, limits[0][:, None], limits[1][:, None])
-
-
 def _finalists(points: Host, logs: Host, width: Host) -> tuple[Host, Host]:
     """Each member's highest few of `(members, k, d)` points, and no two at one place."""
     members, chosen, whose = np.arange(len(points)), [], []
@@ -72,7 +66,7 @@ def _finalists(points: Host, logs: Host, width: Host) -> tuple[Host, Host]:
     return np.concatenate(chosen)[order], np.concatenate(whose)[order]
 
 
-def best_gaussian_ascent(mixture: Mixture, limits: Window | None) -> Host:
+def best_gaussian_ascent(mixture: Mixture, starts: Host, limits: Window | None) -> Host:
     sample, thinned = mixture.sample, mixture
     if sample.counts.max() > THINNED_ROWS:
         rows = sample.backend.asarray(sample.draw_evenly(THINNED_ROWS).reshape(-1, sample.d))
@@ -80,7 +74,6 @@ def best_gaussian_ascent(mixture: Mixture, limits: Window | None) -> Host:
         fewer = sample.collect([Chunk(list(rows.T), None, member)])
         widening = np.maximum(sample.effective_size / THINNED_ROWS, 1) ** (1 / (sample.d + 4))
         thinned = Mixture(fewer, mixture.width * widening[:, None], mixture.tol)
-    starts = _starts(mixture, limits)
     member = np.arange(sample.members).repeat(starts.shape[1])
     moved = mean_shift(thinned, starts.reshape(-1, sample.d), member, 30, 0.01, limits)
     points = moved.reshape(starts.shape)
@@ -97,12 +90,11 @@ def best_gaussian_ascent(mixture: Mixture, limits: Window | None) -> Host:
 def best_compass_search(
     mixture: Mixture,
     density: Callable[[Host, Host], Host],
-    hint: Host | None,
+    starts: Host,
     limits: Window | None,
 ) -> Host:
     """Step along the axes while that helps, then halve the step. It needs no derivative."""
-    starts, d = _starts(mixture, limits), mixture.sample.d
-    starts = starts if hint is None else np.concatenate([hint[:, None], starts], axis=1)
+    d = mixture.sample.d
     points, member = _finalists(starts, density(starts, np.arange(len(starts))), mixture.width)
     best, step = Best(np.full(len(starts), -np.inf), d), np.full(len(points), 0.25)
     moves = np.vstack([np.zeros(d), np.eye(d), -np.eye(d)])
