@@ -28,15 +28,13 @@ def print_row(*cells: str) -> None:
 
 
 def run(name: str, contest: Contest) -> None:
-    def timed(call):
-        seconds, result = measure(call)
-        error = math.nan if contest.error is None else contest.error(result)
-        return seconds, "" if math.isnan(error) else f"{error:.0e}"
-
-    seconds, error = timed(contest.ours)
-    peers = sorted((*timed(call), peer) for peer, call in contest.peers.items())
+    times, results = measure([contest.ours, *contest.peers.values()])
+    errors = [math.nan if contest.error is None else contest.error(found) for found in results]
+    errors = ["" if math.isnan(error) else f"{error:.0e}" for error in errors]
+    seconds, error = times[0], errors[0]
+    peers = sorted(zip(times[1:], errors[1:], contest.peers, strict=True))
     ours = (name, duration(seconds) + (f", {contest.note()}" if contest.note else ""), error)
-    last = ["", "" if contest.data is None else duration(measure(contest.data.max)[0])]
+    last = ["", "" if contest.data is None else duration(measure([contest.data.max])[0][0])]
     if peers and contest.target:
         last[0] = f"{contest.target:.3g}x" + " (missed)" * (peers[0][0] / seconds < contest.target)
     for its_seconds, its_error, peer in peers:

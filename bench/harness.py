@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-SECONDS = 0.6  # spent on the repeats of one contender
-LEAST_REPEATS, MOST_REPEATS = 3, 200
+TURNS, TURN_SECONDS = 3, 0.2
+ENOUGH_SECONDS = 1.0  # a call that has had this long gets no further turn
 
 
 @dataclass
@@ -36,17 +36,22 @@ def case(name: str, *args: Any) -> Callable[[Callable[..., Contest]], Callable[.
     return register
 
 
-def measure(call: Callable[[], Any]) -> tuple[float, Any]:
-    """The median seconds of warm calls, and a result. A call of over 3 s runs only twice."""
-    time.sleep(0.2)  # for the spinning threads of the contender before to stop
-    result, times = call(), []
-    while len(times) < MOST_REPEATS and (
-        sum(times) < SECONDS or (len(times) < LEAST_REPEATS and sum(times) < 3)
-    ):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return float(np.median(times)), result
+def measure(calls: list[Callable[[], Any]]) -> tuple[list[float], list[Any]]:
+    """Each call's median seconds when warm, and its result.
+
+    The calls take turns, so that a slow spell of the machine falls on all of them.
+    """
+    results, times = [call() for call in calls], [[] for _ in calls]
+    for _ in range(TURNS):
+        for call, own in zip(calls, times, strict=True):
+            if sum(own) > ENOUGH_SECONDS:
+                continue
+            time.sleep(0.1)  # for the spinning threads of the call before to stop
+            end = time.perf_counter() + TURN_SECONDS
+            while (start := time.perf_counter()) < end:
+                call()
+                own.append(time.perf_counter() - start)
+    return [float(np.median(own)) for own in times], results
 
 
 def normal(n: float, d: int | None = None, seed: int = 0) -> np.ndarray:

@@ -26,7 +26,7 @@ from gpukde import sklearn as ours
 
 from .harness import duration
 
-LIMIT_SECONDS = 12  # a contender is not run at a size where it would take longer
+LIMIT_SECONDS = 4  # a contender is not run at a size where it would take longer
 POINTS = 1000  # queries
 
 
@@ -150,10 +150,12 @@ CALLS = {
 
 def best_time(call, *args):
     times = []
-    while (len(times) < 2 and sum(times) < 3) or sum(times) < 0.05:
+    while len(times) < 2 or (len(times) < 4 and sum(times[1:]) < 0.3):
         start = time.perf_counter()
         call(*args)
         times.append(time.perf_counter() - start)
+        if times[0] > 30:  # far longer than any compiling
+            break
     return min(times)
 
 
@@ -208,7 +210,10 @@ def main():
             help=", ".join(choices),
         )
     parser.add_argument("--sizes", nargs="+", type=float, default=[1e2, 1e4, 1e6, 1e7])
+    parser.add_argument("--alone", action="store_true", help="do not time the peers")
     chosen, peer_times = parser.parse_args(), {}
+    if chosen.alone:
+        CALLS.update({name: (d, call, None) for name, (d, call, _) in CALLS.items()})
     sizes = [int(n) for n in chosen.sizes]
     warnings.simplefilter("ignore")
     print("| Call | Data | Holder | Back end | " + " | ".join(f"n = {n:.0e}" for n in sizes) + " |")

@@ -1,5 +1,7 @@
 """Histograms, smoothers and classifiers."""
 
+import os
+
 import boost_histogram as bh
 import fast_histogram
 import numpy as np
@@ -35,7 +37,7 @@ def histogram(d, bins):
 
     def boost():
         axes = [bh.axis.Regular(bins, *EXTENT) for _ in range(d)]
-        return bh.Histogram(*axes).fill(*columns, threads=0).values()
+        return bh.Histogram(*axes).fill(*columns, threads=os.cpu_count()).values()
 
     return Contest(
         lambda: gpukde.histogram(x, bins, EXTENT).values,

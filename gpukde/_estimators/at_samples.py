@@ -1,7 +1,6 @@
 """The log density at the samples themselves, each left out of its own sum if wanted."""
 
 import itertools
-import math
 from collections.abc import Iterator
 from functools import partial
 
@@ -13,7 +12,6 @@ from .estimate import Estimate
 from .images import Images, Move
 from .points.density import PointDensity
 from .points.queries import Queries
-from .points.trust import RELATIVE_ERROR
 
 
 def log_density_at_samples(estimate: Estimate, leave_one_out: bool) -> Array:
@@ -31,12 +29,8 @@ def _left_out(estimate: Estimate, rows: Chunk) -> Array:
     images = None if support is None else Images(support, estimate.plain, tails=True)
     queries = estimate.local(Queries(tuple(rows.columns), sample.counts))
 
-    # Taking a row's own kernel off is accurate only where the others add enough.
-    heights = points.heights(queries, True)
-    others = heights - _own_heights(estimate, images, rows._replace(columns=list(queries.columns)))
-    least = RELATIVE_ERROR * points.mixture.tol / -math.expm1(-9.5 * estimate.options.tol)
-    lonely = xp.flatnonzero(~(others > least * heights))
-    logs = xp.log(others, out=others)
+    own = _own_heights(estimate, images, rows._replace(columns=list(queries.columns)))
+    logs, lonely = points.logs_without(queries, own, estimate.options.tol)
     if len(lonely):
         logs[lonely] = -np.inf
         for source in [points] if images is None else _each_image(estimate, images):

@@ -17,6 +17,7 @@ from .counts import count
 
 RULES = ("auto", "fd", "rice", "scott", "sqrt", "sturges")
 MOST_CELLS = 1 << 26
+MOST_SORTED = 1 << 15  # rows
 QUARTILE_BINS, QUARTILE_PASSES = 1 << 14, 6
 
 
@@ -141,6 +142,12 @@ def _interquartile_ranges(sample: Sample, axis: int, inside: _Inside) -> Iterato
 
     The number of bins is a step function of the range, so no fixed accuracy would match NumPy.
     """
+    if sample.like.weights is None and sample.sortable(MOST_SORTED)[0]:
+        x = np.sort(sample.column(axis).nearby().on_host()[0][:, 0])
+        x = x[x.searchsorted(inside.low) : x.searchsorted(inside.high, "right")]
+        lower, upper = (_percentile(x, level) for level in (0.25, 0.75))
+        yield np.full(3, upper - lower)
+        return
     places = np.array([0.25, 0.75]) * (inside.size - 1)
     ranks, part = np.floor(places)[:, None] + [0, 1], places % 1
     targets = (np.minimum(ranks, inside.size - 1) + 0.5) * inside.weight / inside.size
@@ -152,3 +159,10 @@ def _interquartile_ranges(sample: Sample, axis: int, inside: _Inside) -> Iterato
         low, high = edges[found], edges[found + 1]
         lower, upper = (ends[:, 0] + part * (ends[:, 1] - ends[:, 0]) for ends in (low, high))
         yield np.array([lower[1] - upper[0], lower[1] - lower[0], upper[1] - lower[0]])
+
+
+def _percentile(ordered: Host, level: float) -> float:
+    """Rounded as `np.quantile` does, in a tenth of its time."""
+    rank, part = divmod(level * (len(ordered) - 1), 1)
+    below, above = ordered[int(rank)], ordered[min(int(rank) + 1, len(ordered) - 1)]
+    return above - (above - below) * (1 - part) if part >= 0.5 else below + (above - below) * part

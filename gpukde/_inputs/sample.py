@@ -210,8 +210,10 @@ class Sample:
 
     def on_host(self) -> tuple[Host, Host]:
         """The rows that count, `(n, d)`, and their weights."""
-        x, weights = self._pick(np.arange(self.rows.first[0], self.rows.last[0]))
-        return x[weights > 0], weights[weights > 0]
+        chunk = self.whole() if self.counts.any() else self._no_rows()
+        chunk = chunk if chunk.weights is None else chunk.keep(chunk.weights > 0)
+        x = self.backend.to_host(self.xp.stack(chunk.columns, axis=1))
+        return x, np.ones(len(x)) if chunk.weights is None else self.backend.to_host(chunk.weights)
 
     def padded(self) -> tuple[list[Array], Array | None]:
         """Columns and weights as `(members, most rows)`. Absent rows are infinite and weigh 0."""

@@ -35,6 +35,11 @@ def spread_nanoseconds(costs: Costs, reached: Sequence[float], cells: float = 0)
     return len(reached) * costs.row + runs * (costs.run + reached[-1] * costs.add)
 
 
+def _reluctance(binning: Binning) -> float:
+    """Each order is compiled at its first use, so small jobs keep to the most common one."""
+    return 0.0 if binning.order == 4 else 40_000.0
+
+
 def _cell_nanoseconds(costs: Costs, cells: float, binning: Binning) -> float:
     return cells * costs.cell * (0.6 + 0.15 * binning.density)  # the filter grows with density
 
@@ -47,6 +52,7 @@ def plan_grid(
     sizes: tuple[int, ...],
     kernel: Kernel,
     tol: float,
+    members: int = 1,
 ) -> GridPlan:
     """`spans` is what must be binned and `steps` the output's spacing, both in kernel widths."""
     d, nodes = len(sizes), math.prod(sizes)
@@ -79,6 +85,7 @@ def plan_grid(
                     cost += (
                         size * costs.cell * (0.4 + 0.03 * taps) + sizes[j] * taps * costs.share / 20
                     )
+            cost += _reluctance(binning) / members
             if cost < best.nanoseconds and cells <= MOST_CELLS:
                 best = GridPlan(cost, binning, direct, shape)
     return best
@@ -97,6 +104,7 @@ def plan_field(
         cells = math.prod(nodes_for(span, binning) for span in spans)
         cost = rows * spread_nanoseconds(costs, [binning.order] * d, cells)
         cost += _cell_nanoseconds(costs, 2 * d * cells, binning)
+        cost += _reluctance(binning)
         rank = max(cells, MOST_CELLS // 2), cost
         if best is None or rank < best[0]:
             best = rank, binning

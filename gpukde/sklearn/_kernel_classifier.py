@@ -119,7 +119,15 @@ class KernelClassifier(VotingClassifier):
         """With each of these rows left out of its class's sum. The priors stay as they are."""
         scored, xp = rows.take(index), sample.xp
         queries, skip = self._for_each_class(scored.columns, xp), xp.tile(index, sample.members)
-        logs = self._density_of(sample, h).exact_logs(queries, True, skip)
+        member, density = queries.member(sample.backend), self._density_of(sample, h)
+        first, last = map(sample.backend.asarray, (sample.rows.first, sample.rows.last))
+        own = (first[member] <= skip) & (skip < last[member])
+        own = own * (1.0 if rows.weights is None else rows.weights[skip])
+        logs, lonely = density.logs_without(queries, own, self.tol)
+        if len(lonely):
+            logs[lonely] = density.exact_logs(
+                queries.at(sample.backend, lonely), True, skip[lonely]
+            )
         return scored.losses(self._posterior(sample.backend.to_host(logs), self._log_gains))
 
     def _for_each_class(self, columns: Any, xp: Any) -> Queries:

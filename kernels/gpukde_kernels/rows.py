@@ -83,6 +83,12 @@ class Rows(NamedTuple):
 
     def split(self, size: int) -> Iterator[tuple[slice, "Rows"]]:
         """Pieces of `size` rows, each with the slice of members that it covers."""
+        if len(self.first) == 1:  # the common case, without the cost of array operations
+            stop = int(self.last[0])
+            for start in range(int(self.first[0]), stop, size):
+                ends = np.array([start]), np.array([min(start + size, stop)])
+                yield slice(0, 1), Rows(self.columns, self.weights, *ends)
+            return
         last = self.counts.cumsum()
         first = last - self.counts
         for start in range(0, int(last[-1]) if len(last) else 0, size):
@@ -97,7 +103,7 @@ class Rows(NamedTuple):
     def packed(self) -> "Rows":
         """The same members, with no other rows before or between them. A view where possible."""
         counts = self.counts
-        if (self.first[1:] == self.last[:-1]).all():
+        if len(counts) == 1 or (self.first[1:] == self.last[:-1]).all():
             index: Any = slice(int(self.first[0]), int(self.last[-1]))
         else:
             index = np.arange(counts.sum()) + np.repeat(self.last - counts.cumsum(), counts)

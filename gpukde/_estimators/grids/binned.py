@@ -92,7 +92,7 @@ def _plan(
     if mixture.method == "exact" or len(sizes) > 4:
         return "exact", exact
     spacing = spans.max(axis=0).tolist(), steps.min(axis=0).tolist()
-    plan = plan_grid(costs, rows, *spacing, sizes, mixture.kernel, mixture.tol)
+    plan = plan_grid(costs, rows, *spacing, sizes, mixture.kernel, mixture.tol, len(counts))
     plans = [("binned" if plan.binning else "direct", plan)]
     if mixture.method == "auto":
         plans.append(("exact", exact))

@@ -72,6 +72,14 @@ class PointDensity:
                 return self._from_line(queries, relative)
         return sample.xp.full(len(queries.columns[0]), np.nan)
 
+    def logs_without(self, queries: Queries, own: Array, tol: float) -> tuple[Array, Array]:
+        """Log heights less `own`, within `10 * tol`; and the places where too little is left."""
+        xp, heights = self.mixture.sample.xp, self.heights(queries, True)
+        others = heights - own
+        least = trust.RELATIVE_ERROR * self.mixture.tol / -math.expm1(-9.5 * tol)
+        lonely = xp.flatnonzero(~(others > least * heights))
+        return xp.log(others, out=others), lonely
+
     def exact_logs(self, queries: Queries, relative: bool, skip: Array | None = None) -> Array:
         """Log heights; NaN at a NaN point. `skip` names a row to leave out of each."""
         mixture, backend, xp = self.mixture, self.mixture.sample.backend, self.mixture.sample.xp

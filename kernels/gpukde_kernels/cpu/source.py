@@ -152,8 +152,10 @@ def line_ahead(source: Host, column: int, row: int, rows: int) -> tuple[int, int
     Interleaved columns each take a different part of those rows.
     """
     address, stride, itemsize = source[column, 0], source[column, 1], source[column, 2]
+    if not itemsize:  # no weights, which leaves a turn for a widely spaced first column
+        return source[0, 0] + row * source[0, 1] + 64, source[0, 1]
     share = column * rows * itemsize if stride > itemsize and column < len(source) - 1 else 0
-    return (address + row * stride + share if itemsize else source[0, 0]), stride
+    return address + row * stride + share, stride
 
 
 @summing
