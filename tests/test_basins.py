@@ -128,3 +128,12 @@ def test_on_the_device(device):
 def test_other_kernels_are_refused():
     with pytest.raises(ValueError, match="modes cannot be combined with kernel='uniform'"):
         gpukde.KDE([0, 1], kernel="uniform").modes()
+
+
+def test_a_sharp_peak_beside_a_long_thin_tail():
+    rng = np.random.default_rng(0)
+    x = np.r_[0.1 * rng.normal(size=(30_000, 2)), 20 + 0.1 * rng.normal(size=(10_000, 2))]
+    x = np.r_[x, 20 + 150 * rng.random((20_000, 2))]
+    modes = gpukde.KDE(x, bandwidth=0.05, backend="cpu").modes()
+    assert_allclose(modes.locations, [[0, 0], [20, 20]], atol=0.02)
+    assert_allclose(modes.masses, [0.5, 0.5], atol=0.01)

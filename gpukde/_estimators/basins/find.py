@@ -1,11 +1,16 @@
 """Choosing how to find the basins of one estimate."""
 
+import math
+from collections.abc import Iterator
+
 import numpy as np
 
 from gpukde_kernels.rows import Array, Host
 
 from ..._plan.windows import too_far_out
+from ..distribution import draw
 from ..estimate import Estimate
+from ..mixture import Mixture
 from ..peaks.highest import highest_point
 from ..points.exact import exact_logs
 from ..points.queries import Queries
@@ -15,6 +20,7 @@ from .watershed import MOST_NODES, Watershed, nodes_needed
 
 SQUEEZED_ABOVE = 1 << 20  # nodes
 MOST_SHIFTED_ROWS = 50_000  # in up to three dimensions, when no lattice fits
+MASS_DRAWS = 1 << 16
 FINEST_TOL = 1e-6  # unless the caller's is finer
 
 
@@ -29,11 +35,16 @@ class Basins:
         self._squeeze: Squeeze | None = None
         self._finder = self._on_a_lattice(least) or self._by_mean_shift(least)
 
-        points, self.masses = self._finder.peaks
+        points, masses = self._finder.peaks
+        backend = estimate.sample.backend
+        if isinstance(self._finder, Watershed) and masses.sum() < 0.995:  # much lies at sea
+            drawn = backend.asarray(draw(estimate, MASS_DRAWS, np.random.default_rng(0)))
+            labels = self.assign(Queries(tuple(drawn.T), np.array([MASS_DRAWS])))
+            masses = np.bincount(backend.to_host(labels), minlength=len(masses))
+        self.masses = masses / masses.sum()
         points = points if self._squeeze is None else self._squeeze.back(points)
         points = estimate.original(points[None])[0]
         self.locations = points if estimate.limits is None else np.clip(points, *estimate.limits)
-        backend = estimate.sample.backend
         queries = Queries(tuple(backend.asarray(self.locations).T), np.array([len(points)]))
         # Peaks that are level within the error keep their order.
         self.densities = np.minimum.accumulate(backend.to_host(estimate.density(queries)))
@@ -48,14 +59,26 @@ class Basins:
         if far or nodes_needed(mixture, box, periodic) > SQUEEZED_ABOVE:
             top = highest_point(mixture, estimate.limits)
             height = np.exp(exact_logs(mixture)(top[:, None], np.zeros(1, np.int64))[0, 0])
-            squeeze = Squeeze.of(mixture, least * height / 2, box, periodic)
-            mixture = squeeze.mixture(mixture)
-            box = squeeze.box(box)
             few = estimate.sample.counts[0] <= MOST_STARTS  # so that mean shift is the faster
-            if nodes_needed(mixture, box, periodic) > (SQUEEZED_ABOVE if few else MOST_NODES):
-                return None
-            self._squeeze = squeeze
+            for guide, weight in self._guides(least * height):
+                squeeze = Squeeze.of(guide, weight, box, periodic)
+                squeezed = squeeze.mixture(mixture), squeeze.box(box), periodic
+                if nodes_needed(*squeezed) <= (SQUEEZED_ABOVE if few else MOST_NODES):
+                    self._squeeze = squeeze
+                    return Watershed(*squeezed, least)
+            return None
         return Watershed(mixture, box, periodic, least)
+
+    def _guides(self, height: float) -> Iterator[tuple[Mixture, float]]:
+        """Samples that show where a peak this high could be, and the weight that a cell needs."""
+        mixture, points = self._estimate.mixture, self._estimate.points()
+        yield mixture, height / 2
+        # Some sample near a peak is at least this high.
+        sample = mixture.sample
+        floor = math.log(0.8 * height) - sample.d / 2 + float(mixture.log_gain()[0])
+        rows = sample.whole()
+        density = points.density(Queries(tuple(rows.columns), sample.counts), False)
+        yield mixture._replace(sample=sample.collect([rows.keep(density > math.exp(floor))])), 0.0
 
     def _by_mean_shift(self, least: float) -> MeanShiftBasins:
         estimate, sample = self._estimate, self._estimate.sample

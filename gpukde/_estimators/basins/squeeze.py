@@ -69,7 +69,9 @@ class Squeeze(NamedTuple):
             columns, kept = self.forward(mixture.sample.xp, chunk.columns)
             return chunk._replace(columns=columns).keep(kept)
 
-        return mixture._replace(sample=mixture.sample.transform(change))
+        return mixture._replace(
+            sample=mixture.sample.transform(change), total=mixture.whole_weight()
+        )
 
 
 def _weights_by_cell(mixture: Mixture, axis: int, side: float) -> tuple[Host, Host]:

@@ -263,7 +263,13 @@ class Watershed:
         jitter = np.random.default_rng(0).random((len(nodes), len(self._shape))) - 0.5
         labels = self._label(self._terrain.settle(self._points(nodes) + jitter * self._step))
         masses += np.bincount(labels, shares[nodes] / BORDER_DRAWS, count)
-        return masses / masses.sum()
+        mixture = self._mixture
+        return (
+            masses
+            * self._step.prod()
+            / mixture.whole_weight()
+            / mixture.kernel.area ** len(self._step)
+        )
 
     def assign(self, columns: tuple[Array, ...]) -> Array:
         """Most points lie at a node that is sure of its label. NaN points get -1."""
