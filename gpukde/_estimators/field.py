@@ -45,10 +45,12 @@ def binned_windows(
     sample, spans = mixture.sample, (window[1] - window[0] + 2 * rounding(window)) / mixture.width
     for similar in alike(spans + 8, np.sqrt(sample.counts)):
         longest, rows = spans[similar].max(axis=0).tolist(), float(sample.counts[similar].max())
-        binning = plan_field(sample.backend.costs, rows, longest, error, least_density)[1]
+        costs, count = sample.backend.costs, len(spans[similar])
+        binning = plan_field(costs, rows, longest, error, least_density, count)[1]
         shape = tuple(nodes_for(span, binning) for span in longest)
         cells = math.prod(size + 12 * binning.density for size in shape)
-        for members in portions(similar, int(cells), sample.backend_name):
+        # Larger portions than for grids, as these are not worked on side by side.
+        for members in portions(similar, int(cells) // 4, sample.backend_name):
             lattice = lattice_from(window[0][members], mixture.width[members], binning)
             tiles, _ = bin_densely(sample.take(members), lattice, shape, binning, precise)
             yield members, tiles, binning

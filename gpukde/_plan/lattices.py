@@ -13,6 +13,7 @@ from .kernels import Kernel
 from .splines import Binning, binnings, compact_binnings
 
 MOST_CELLS = 1 << 25  # 268 MB; with a thread's private copy and a filter's result, under 1 GB
+SMALL_CELLS = 1 << 20  # of a member, for every thread to work on one of its own
 CELLS_AT_ONCE = {"cuda": 1 << 25}  # of small members; elsewhere few enough to stay in cache
 
 Members = Host | slice
@@ -31,7 +32,7 @@ def nodes_for(span: float, binning: Binning) -> int:
 
 
 def spread_nanoseconds(costs: Costs, reached: Sequence[float], cells: float = 0) -> float:
-    runs = math.prod(reached[:-1]) * (1 + costs.miss * max(0, 1 - costs.cached / (cells + 1)))
+    runs = math.prod(reached[:-1]) * (1 + costs.miss * math.log(max(cells / costs.cached, 1), 4))
     return len(reached) * costs.row + runs * (costs.run + reached[-1] * costs.add)
 
 
@@ -92,7 +93,12 @@ def plan_grid(
 
 
 def plan_field(
-    costs: Costs, rows: float, spans: list[float], error: float, least_density: float = 0.0
+    costs: Costs,
+    rows: float,
+    spans: list[float],
+    error: float,
+    least_density: float = 0.0,
+    members: int = 1,
 ) -> tuple[float, Binning]:
     """Nanoseconds and binning for a field that `rows` are spread to or gathered from."""
     d, best = len(spans), None
@@ -104,7 +110,7 @@ def plan_field(
         cells = math.prod(nodes_for(span, binning) for span in spans)
         cost = rows * spread_nanoseconds(costs, [binning.order] * d, cells)
         cost += _cell_nanoseconds(costs, 2 * d * cells, binning)
-        cost += _reluctance(binning)
+        cost += _reluctance(binning) / members
         rank = max(cells, MOST_CELLS // 2), cost
         if best is None or rank < best[0]:
             best = rank, binning

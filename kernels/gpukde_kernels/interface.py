@@ -67,7 +67,7 @@ class Costs(NamedTuple):
     share: float  # evaluating a table at one node, when it is not aligned with the lattice
     pair: float  # one term of an exact sum
     cached: float  # cells of a lattice whose busy part still fits in fast memory
-    miss: float  # how much dearer adding is on a much larger one, as a multiple
+    miss: float  # how much dearer adding gets for each four times as many, as a multiple
 
 
 class Search(Protocol):

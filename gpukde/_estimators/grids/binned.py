@@ -11,7 +11,7 @@ from gpukde_kernels.rows import Array, Host
 
 from ..._inputs.sample import Window
 from ..._plan.extent import Nodes
-from ..._plan.lattices import GridPlan, Members, alike, plan_grid, portions
+from ..._plan.lattices import SMALL_CELLS, GridPlan, Members, alike, plan_grid, portions
 from ..._plan.splines import TRUNCATION, Binning
 from ..._plan.tables import evaluate, integral
 from ..._plan.windows import rounding, too_far_out
@@ -20,8 +20,6 @@ from ..mass import mass_inside, plainly_inside
 from ..mixture import Mixture
 from ..tiles import Tiles, bin_densely, contract, filter_axes, lattice_from
 from . import separable
-
-SMALL_CELLS = 1 << 20  # of a member, for every thread to work on one of its own
 
 
 class Gridded(NamedTuple):

@@ -70,6 +70,8 @@ def _filter(
             place = min(max(where[j] + (1 - width / 2), -width), nodes)
             firsts[j] = np.floor(place)
             _evaluate(table, terms, padded, place - firsts[j], gain, at(shares, j * padded))
+            if after == 1 and nodes >= padded:
+                firsts[j] = _slide_inside(at(shares, j * padded), padded, int(firsts[j]), nodes)
 
         for line in range(group * lines, min((group + 1) * lines, before)):
             source = at(data(values), (member * before + line) * nodes * after)
@@ -93,6 +95,19 @@ def _evaluate(table: Pointer, terms: int, padded: int, t: float, gain: float, ou
         for power in range(terms - 2, -1, -1):
             share = times_plus(share, t, load(table, power * padded + k, ALONG))
         store(out, k, times(share, gain))
+
+
+@step
+def _slide_inside(shares: Pointer, padded: int, first: int, nodes: int) -> int:
+    """Move a window that overhangs its line onto it, so that vectors serve at the ends too."""
+    shift = min(max(first, 0), nodes - padded) - first
+    if shift > 0:
+        for k in range(padded):
+            shares[k] = shares[k + shift] if k + shift < padded else 0.0
+    elif shift < 0:
+        for k in range(padded - 1, -1, -1):
+            shares[k] = shares[k + shift] if k + shift >= 0 else 0.0
+    return first + shift
 
 
 @step

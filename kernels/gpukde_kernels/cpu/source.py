@@ -14,7 +14,7 @@ from .compiler import Count, Pointer, count, inlined, step, summing
 from .simd import at, load_every, pointer, store
 from .threads import PIECE_NANOSECONDS, run, threads_for
 
-BLOCK = 512  # rows; a few arrays of this length stay in the first-level cache
+BLOCK = 528  # rows: a few such runs fit the first-level cache, and do not lie 4 KB apart
 ACROSS = count(8)  # rows in a vector
 CONVERTED_VALUES = 1 << 18
 _READABLE = (np.dtype(np.float64), np.dtype(np.float32))
