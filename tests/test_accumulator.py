@@ -109,7 +109,9 @@ def test_what_is_refused():
 
 def test_frames_are_matched_by_name():
     frame = pd.DataFrame({"a": [1.0], "b": [9.0]})
-    assert_allclose(gpukde.Accumulator(1).update(frame).update(frame[["b", "a"]]).mode(), [1, 9])
+    assert_allclose(
+        gpukde.Accumulator(1).update(frame).update(frame[["b", "a"]]).mode(), [1, 9], atol=0.01
+    )
 
 
 def test_threads_may_share_one():

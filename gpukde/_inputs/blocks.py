@@ -26,8 +26,6 @@ from .sample import Result, Sample, Window
 FAN_IN = 8
 MOST_GATHERED = 1 << 20  # rows of stragglers, or of small groups whose quantiles are exact
 
-Step = Callable[[Sample], Sample]
-
 
 class _Reader(NamedTuple):
     """Makes a sample of one block: `(x, weights, groups)`, or a frame that holds all three."""
