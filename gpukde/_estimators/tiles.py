@@ -16,6 +16,8 @@ from gpukde_kernels.rows import Array, Host
 from .._inputs.sample import Sample
 from .._plan.splines import Binning
 
+FEW_VALUES = 1 << 15  # that the host sums sooner than a GPU starts to
+
 
 class Tiles(NamedTuple):
     lattice: Lattice  # per member
@@ -88,5 +90,8 @@ def filter_axes(
 def contract(backend: Backend, values: Array, factors: Sequence[Host]) -> Host:
     """Sum `(tiles, *shape)` times one `(tiles, nodes)` factor per axis, to `(tiles,)`."""
     for factor in reversed(factors):
-        values = backend.xp.einsum("m...k,mk->m...", values, backend.asarray(factor))
+        if values.size <= FEW_VALUES:
+            values = np.einsum("m...k,mk->m...", backend.to_host(values), factor)
+        else:
+            values = backend.xp.einsum("m...k,mk->m...", values, backend.asarray(factor))
     return backend.to_host(values)

@@ -23,6 +23,7 @@ from .spectra import Spectra
 
 CELLS_PER_ROOT_ROW = 24  # resolves all the Marron-Wand densities at the first pass
 CELLS = 9, 14  # the least and most, as powers of 2
+NOISE = 1e-5  # in a row's shares: far below the noise of sampling
 MOST_ZOOMS = 16
 LEAST_CLUSTER = 8  # effective samples; fewer may lie close by chance
 BULK = 0.9  # a stretch with this share of the weight stands for the whole sample
@@ -125,7 +126,7 @@ def _bin(sample: Sample, lines: Lines, support: Support | None, cells: int) -> H
     for some, column in lines.columns(sample):
         # A spare node at each end catches the rows that rounding puts just outside.
         lattice = Lattice(low[some, None] - step[some, None], step[some, None])
-        values = column.spread(lattice, (cells + 3,), [spline_table(2)], 0.0)[0]
+        values = column.spread(lattice, (cells + 3,), [spline_table(2)], NOISE)[0]
         masses[some] = sample.backend.to_host(values)[:, 1:-1]
     weight = masses.sum(axis=1)
     masses /= np.maximum(weight, 1e-300)[:, None]

@@ -1,6 +1,11 @@
 """What the back ends share for counting into bins.
 
 They count into one more bin at each end of every axis, so that no row needs a branch.
+
+The compiled ones first guess a row's bin in fixed point, as if the edges were even. The guess never
+falls as the value rises, so it is right unless it is nearer a whole number than some edge's own
+guess is. Only those rows are compared with the edges: almost none for even edges, and all for
+uneven ones.
 """
 
 from collections.abc import Sequence
@@ -8,6 +13,25 @@ from collections.abc import Sequence
 import numpy as np
 
 from .rows import Array, Host
+
+LOW, SCALE, BINS, SHIFT, MARGIN, START = range(6)  # the entries of an axis's frame
+
+
+def frames_and_ends(edges: Sequence[Host]) -> tuple[Host, Host]:
+    """How to guess along each axis, and all the axes' `half_open` edges in one array."""
+    starts = np.cumsum([0, *map(len, edges)])
+    frames = np.array([_frame(axis, start) for axis, start in zip(edges, starts, strict=False)])
+    return frames, np.concatenate([half_open(axis) for axis in edges])
+
+
+@np.errstate(all="ignore")
+def _frame(edges: Host, start: int) -> tuple[float, ...]:
+    bins = len(edges) - 1
+    shift = 30 - (bins + 2).bit_length()
+    one = 2.0**shift
+    scale = bins * one / (edges[-1] - edges[0])
+    margin = abs((edges - edges[0]) * scale - one * np.arange(bins + 1)).max() + 2
+    return edges[0], scale, bins, shift, margin if margin < one / 2 else one, start
 
 
 def half_open(edges: Host) -> Host:

@@ -19,14 +19,16 @@ def test_tiles_agree_with_numpy(gpu, shape, width):
     check_spread(gpu, x, shape, width, weights, [60_000, 5, 0, N - 60_005])
 
 
-@pytest.mark.parametrize(("shape", "width"), [((3000,), 1), ((3000,), 2), ((300, 300), 3)])
+@pytest.mark.parametrize(
+    ("shape", "width"), [((3000,), 1), ((3000,), 2), ((300, 300), 3), ((90, 70), 4)]
+)
 def test_tied_rows_wrap_their_cells_many_times(gpu, shape, width):
     check_spread(gpu, np.full((2_000_000, len(shape)), 0.123, "f4"), shape, width)
 
 
-def test_the_heaviest_rows_that_fit_do_not_overflow_a_run(gpu):
+def test_the_heaviest_rows_that_fit_do_not_overflow(gpu):
     weights = np.ones(N * 4)
-    weights[2000:4000] = np.linspace(60, 140, 2000)  # about 64 times the mean, and beyond
+    weights[2000:2200] = np.geomspace(500, 20_000, 200)  # about 1,024 times the mean, and beyond
     check_spread(gpu, np.zeros((N * 4, 1)), (101,), 1, weights)
 
 
@@ -80,18 +82,44 @@ def card(simulated):
 
 def test_the_tile_finds_the_busy_part(simulated, card):
     """At 49 cells to a standard deviation, a centred tile of 227 KB holds 97% and 48 KB 53%."""
-    x, missed = normal(10 * N, 2) + np.array([1.5, -1]), []
+    x, missed = normal(40 * N, 2) + np.array([1.5, -1]), []
     for backend in (simulated.backend, simulated.plain_backend):
         card.reset_counts()
         check_spread(backend, x, (590, 590), 3)
-        missed.append(1 - card.shared_adds / (9 * len(x)))
-    assert missed[0] < 0.04
-    assert 0.4 < missed[1] < 0.5
+        missed.append(card.global_adds / (9 * len(x)))  # flushing adds under 0.01
+    assert missed[0] < 0.05
+    assert 0.4 < missed[1] < 0.52
 
 
 @pytest.mark.parametrize("order", ["tied", "sorted"])
 @pytest.mark.parametrize("noise", [NOISE, 0])
-def test_tied_and_sorted_rows_do_not_queue_on_an_address(simulated, card, order, noise):
+def test_tied_and_sorted_rows_do_not_queue_on_a_global_address(simulated, card, order, noise):
     x = np.sort(normal(10 * N, 1), axis=0) * (order == "sorted")
     check_spread(simulated.backend, x, (200,), 2, noise=noise)
-    assert card.shared_adds + card.global_adds < 2 * len(x) / 15
+    assert card.global_adds < 2 * len(x) / 15
+
+
+@pytest.mark.parametrize("tied", [False, True])
+@pytest.mark.parametrize(("shape", "width", "most"), [([700], 3, 1), ([400, 400], 4, 2)])
+def test_few_lanes_meet_in_a_bank(simulated, card, shape, width, most, tied):
+    from simulated_gpu.compiler import registers, thread
+
+    banks, xp, d = simulated.module("banks"), simulated.backend.xp, len(shape)
+    Lane, plan_lane, order_visits = banks.Lane, banks.plan_lane, banks.order_visits
+
+    def note_addresses(layout, firsts, out):
+        lane, places = Lane(registers(np.int32), registers(np.int32)), registers(np.int32)
+        plan_lane(layout, width, lane)
+        for j in range(d):
+            first = np.int32(firsts[d * thread() + j])
+            order_visits(layout, lane, width, j, first, registers(np.float32), places)
+        for k in range(d * width):
+            out[d * width * thread() + k] = places[k]
+
+    firsts = np.random.default_rng(0).integers(0, 200, (1 if tied else 32, d)) + np.zeros((32, 1))
+    out, layout = xp.zeros((32, d, width), int), banks.fit(shape, width, 58_000, 10**9)
+    simulated.module("launch").Kernel(note_addresses).launch(1, 0, layout, xp.asarray(firsts), out)
+    card.reset_counts()  # that was no variant of the back end
+    parts = out.get()
+    visits = parts[:, 0] if d == 1 else (parts[:, 0, :, None] + parts[:, 1, None]).reshape(32, -1)
+    assert max(np.bincount(visit // 4 % 32).max() for visit in visits.T) == most

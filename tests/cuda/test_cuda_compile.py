@@ -76,6 +76,7 @@ def test_variant_compiles_cleanly(name, signature, threads, arch):
     assert atomics <= {"global.add.f64", "shared.add.u32"}
     if name == "add_tiles":
         assert "shared.add.u32" in atomics
+        assert ".ftz" not in ptx  # units are subnormal floats
         assert_shares_stay_float32(ptx)
 
     cubin, report = compiler.assemble(ptx, arch)
@@ -88,7 +89,6 @@ def test_variant_compiles_cleanly(name, signature, threads, arch):
 
 def assert_shares_stay_float32(ptx):
     """One stray Python float would widen the arithmetic that leads to the fixed-point units."""
-    assert re.search(r"cvt\.rzi\.u32\.f32", ptx)
     assert not re.search(r"cvt\.rzi\.u32\.f64", ptx)
     coefficients = re.findall(r"ld\.param\.f32\s+(%\w+)", ptx)
     widened = re.findall(r"cvt\.f64\.f32\s+%\w+, (%\w+)", ptx)
@@ -100,7 +100,7 @@ def test_a_planted_float64_is_caught():
     source = (SOURCE / "tiles.py").read_text().replace("total * t +", "total * (1.0 * t) +")
     faulty = {"__name__": "faulty_tiles", "__package__": "gpukde_kernels.cuda"}
     exec(compile(source, SOURCE / "tiles.py", "exec"), faulty)
-    _, signature, threads = [variant for variant in variants() if variant[0] == "add_tiles"][1]
+    _, signature, threads = [variant for variant in variants() if variant[0] == "add_tiles"][2]
     ptx = compiler.to_ptx(faulty["add_tiles"], for_real(signature), threads, HOPPER)
     with pytest.raises(AssertionError, match="widened"):
         assert_shares_stay_float32(ptx)

@@ -14,7 +14,7 @@ def bin_normal(gpu):
 
 
 def bin_tied(gpu):
-    check_spread(gpu, np.zeros((1_000_000, 1)), (301,), 2)
+    check_spread(gpu, np.full((1_000_000, 1), 0.03), (301,), 2)
 
 
 def bin_wide(gpu):
@@ -43,7 +43,7 @@ FAULTS = {
     ),
     "a tile not cleared": ("tiles", "words[word] = 0", "pass", bin_normal, WRONG),
     "a carry lost": ("tiles", "2.0**32)", "0.0)", bin_tied, WRONG),
-    "a run too long": ("tiles", "LONGEST_RUN = 32", "LONGEST_RUN = 32000", bin_tied, WRONG),
+    "a wrong carry": ("tiles", "visit % width if", "0 if", bin_tied, WRONG),
     "one past a tile": ("tiles", "spans[j] - width)", "spans[j] - width + 1)", bin_wide, OUTSIDE),
     "index -1": ("filter", "max(0, -first)", "max(0, -first - 1)", passes, OUTSIDE),
     "no opting in": ("launch", "> PLAIN_SHARED_BYTES", "< 0", bin_wide, "illegal shared memory"),

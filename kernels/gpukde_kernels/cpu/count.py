@@ -1,16 +1,11 @@
-"""Counting into bins with exact edges.
-
-A row's bin is first guessed in fixed point, as if the edges were even. The guess never falls as the
-value rises, so it is right unless it is nearer a whole number than some edge's own guess is. Only
-those rows are compared with the edges: almost none for even edges, and all for uneven ones.
-"""
+"""Counting into bins with exact edges, from the guess that `edges.py` describes."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from ..edges import half_open, padded_shape, unpadded
+from ..edges import BINS, LOW, MARGIN, SCALE, SHIFT, START, frames_and_ends, padded_shape, unpadded
 from ..interface import Tally
 from ..rows import Host, Rows
 from .compiler import Pointer, entry, inlined, step
@@ -18,15 +13,11 @@ from .simd import at, integers, prefetch
 from .source import BLOCK, aligned, data, describe, over_rows, read, screen, workspace
 from .spread import GROUP, PRIVATE_CELLS
 
-LOW, SCALE, BINS, SHIFT, MARGIN, START = range(6)  # the entries of an axis's frame
-
 
 def count(rows: Rows, edges: Sequence[Host]) -> tuple[Host, Tally]:
     shape, channels = padded_shape(edges), 1 + len(rows.columns) - len(edges)
     cells, size = math.prod(shape), int(rows.counts.sum())
-    starts = np.cumsum([0, *map(len, edges)])
-    frames = np.array([_frame(axis, start) for axis, start in zip(edges, starts, strict=False)])
-    ends = np.concatenate([half_open(axis) for axis in edges])
+    frames, ends = frames_and_ends(edges)
     whole = rows.weights is None and channels == 1 and size < 1 << 31  # int32 adds fastest
 
     def begin(some: slice, rows_before: int) -> tuple[Host, Host]:
@@ -44,16 +35,6 @@ def count(rows: Rows, edges: Sequence[Host]) -> tuple[Host, Tally]:
         values += private
         tally += counted
     return unpadded(values, shape), Tally(tally[:1], tally[1:])
-
-
-@np.errstate(all="ignore")
-def _frame(edges: Host, start: int) -> tuple[float, ...]:
-    bins = len(edges) - 1
-    shift = 30 - (bins + 2).bit_length()
-    one = 2.0**shift
-    scale = bins * one / (edges[-1] - edges[0])
-    margin = abs((edges - edges[0]) * scale - one * np.arange(bins + 1)).max() + 2
-    return edges[0], scale, bins, shift, margin if margin < one / 2 else one, start
 
 
 @entry

@@ -1,12 +1,13 @@
 """Reading the caller's columns in place, whatever their stride."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from numpy import float32, float64
+import numpy as np
+from numpy import float32, float64, int32, int64, uint32
 
-from ..rows import Array
-from .compiler import device, load
+from ..rows import Array, Host, Rows
+from .compiler import device, load, opaque, reinterpret
 from .launch import Pointer
 
 
@@ -25,42 +26,58 @@ class Column(NamedTuple):
         return cls(array.data.ptr, array.strides[0], len(array), array.itemsize)
 
 
+def column_table(rows: Rows) -> Host:
+    """For kernels that take any number of columns."""
+    return np.array([Column.of(column) for column in rows.columns], int64)
+
+
 @device
 def column_at(table: Pointer, axis: int) -> Column:
-    """For kernels that take any number of columns, as rows of an array."""
     return Column(table[4 * axis], table[4 * axis + 1], table[4 * axis + 2], table[4 * axis + 3])
 
 
 @device
 def read(column: Column, row: int) -> float64:
     """The column's value at a row; 1 for weights that were not given."""
+    place = column.address + row * column.stride
     if column.itemsize == 4:
-        return float64(load(float32, column.address, column.stride, column.size, row))
+        return float64(load(float32, place, row, column.size))
     if column.itemsize == 8:
-        return load(float64, column.address, column.stride, column.size, row)
+        return load(float64, place, row, column.size)
     return float64(1)
 
 
 @device
-def read_batch(
-    column: Column, row: int, step: int, last: int, count: int, out: Pointer, start: int
+def fetch(
+    column: Column, row: int, step: int, left: int32, count: int, out: Pointer, start: int
 ) -> None:
-    """Read `count` rows, `step` apart, into `out[start:]`. Those from `last` on read as `row`.
+    """Load the bits of `count` rows, `step` apart, into `out[start:]`. Row `left` - 1 repeats.
 
-    No branch separates the loads, so they are all in flight at once.
+    Nothing here waits for a load, so those of several columns are in flight together.
     """
-    address, stride, size, itemsize = column
-    if itemsize == 4:
-        for k in range(count):
-            index = row + k * step
-            out[start + k] = load(float32, address, stride, size, index if index < last else row)
-    elif itemsize == 8:
-        for k in range(count):
-            index = row + k * step
-            out[start + k] = load(float64, address, stride, size, index if index < last else row)
+    if column.itemsize == 4:
+        _fetch_as(uint32, column, row, step, left, count, out, start)
     else:
-        for k in range(count):
-            out[start + k] = 1.0
+        _fetch_as(int64, column, row, step, left, count, out, start)
+
+
+@device
+def _fetch_as(
+    bits: Any, column: Column, row: int, step: int, left: int32, count: int, out: Pointer, at: int
+) -> None:
+    place, jump = column.address + row * column.stride, opaque(step * column.stride)
+    for k in range(count):
+        out[at + k] = load(bits, place, row, column.size)
+        if k + 1 < left:
+            place, row = place + jump, row + step
+
+
+@device
+def decode(column: Column, bits: int) -> float64:
+    """The value of what `fetch` loaded."""
+    if column.itemsize == 4:
+        return float64(reinterpret(float32, uint32(bits)))
+    return reinterpret(float64, bits)
 
 
 @device

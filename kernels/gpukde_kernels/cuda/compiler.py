@@ -22,6 +22,8 @@ GLOBAL_SPACE, SHARED_SPACE = 1, 3
 
 device: Callable[[Callable[..., Any]], Any] = cuda.jit(device=True, forceinline=True)
 barrier = cuda.syncthreads
+fused = libdevice.fma  # a * b + c, rounded the same wherever it stands
+saturated = libdevice.double2int_rz  # to the nearest int32 towards 0; NaN gives any
 unfused_product = libdevice.dmul_rn  # never merged with an addition into one rounding
 
 
@@ -45,18 +47,22 @@ def blocks() -> int:
     return types.int64(cuda.gridDim.x)
 
 
+def _block_memory(builder: Any) -> Any:
+    memory = builder.module.globals.get("block_memory")
+    if memory is None:
+        unsized = ir.ArrayType(ir.IntType(8), 0)
+        memory = ir.GlobalVariable(builder.module, unsized, "block_memory", SHARED_SPACE)
+        memory.linkage, memory.align = "external", 16
+    return memory
+
+
 @intrinsic
 def shared(_: Any, dtype: Any) -> Any:
     """A pointer to the start of the block's shared memory, whose size the launch gives."""
     pointer = types.CPointer(dtype.instance_type)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        memory = builder.module.globals.get("block_memory")
-        if memory is None:
-            unsized = ir.ArrayType(ir.IntType(8), 0)
-            memory = ir.GlobalVariable(builder.module, unsized, "block_memory", SHARED_SPACE)
-            memory.linkage, memory.align = "external", 16
-        start = builder.addrspacecast(memory, ir.IntType(8).as_pointer())
+        start = builder.addrspacecast(_block_memory(builder), ir.IntType(8).as_pointer())
         return builder.bitcast(start, context.get_value_type(pointer))
 
     return pointer(dtype), emit
@@ -75,29 +81,66 @@ def registers(_: Any, dtype: Any) -> Any:
 
 
 @intrinsic
-def load(_: Any, dtype: Any, address: Any, stride: Any, size: Any, index: Any) -> Any:
-    """Entry `index` of the `size` that lie `stride` bytes apart, from a global address."""
+def load(_: Any, dtype: Any, address: Any, row: Any, rows: Any) -> Any:
+    """Read global memory. `row` and `rows` say what that is, for a simulator to check."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pointer = context.get_value_type(signature.return_type).as_pointer(GLOBAL_SPACE)
-        place = builder.add(args[1], builder.mul(args[2], args[4]))
-        return builder.load(builder.inttoptr(place, pointer))
+        return builder.load(builder.inttoptr(args[1], pointer))
 
-    return dtype.instance_type(dtype, *[types.int64] * 4), emit
+    return dtype.instance_type(dtype, *[types.int64] * 3), emit
+
+
+def _ptx(builder: Any, text: str, constraints: str, args: Any) -> Any:
+    """An instruction as written. Its result has the type of its first argument."""
+    kind = ir.FunctionType(args[0].type, [argument.type for argument in args])
+    return builder.asm(kind, text, constraints, args, side_effect=True)
+
+
+@intrinsic
+def opaque(_: Any, value: Any) -> Any:
+    """The same integer, which NVVM then keeps in a register instead of deriving it again."""
+    constraints = "=l,l" if value.bitwidth == 64 else "=r,r"
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _ptx(builder, f"mov.b{value.bitwidth} $0, $1;", constraints, args)
+
+    return value(value), emit
+
+
+@intrinsic
+def shared_start(_: Any) -> Any:
+    """The address, for `add_to_shared`, of the first byte of `shared`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ptrtoint(_block_memory(builder), ir.IntType(32))
+
+    return types.int32(), emit
+
+
+@intrinsic
+def add_to_shared(_: Any, address: Any, units: Any, carries: Any) -> Any:
+    """Add atomically to a uint32. Return `carries` shifted left, plus 1 if the sum wrapped."""
+    text = (
+        "{ .reg .u32 sum; atom.shared.add.u32 sum, [$1], $2;"
+        " add.cc.u32 sum, sum, $2; addc.u32 $0, $3, $3; }"
+    )
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _ptx(builder, text, "=r,r,r,r,~{memory}", args)
+
+    return types.uint32(types.int32, types.uint32, types.uint32), emit
 
 
 @intrinsic
 def atomic_add(_: Any, pointer: Any, index: Any, amount: Any) -> Any:
-    """Add to an integer or a float64, and return what was there."""
+    """Add to a float64 in global memory."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        place = builder.gep(args[0], [args[1]])
-        if pointer.dtype == types.float64:
-            add = nvvmutils.declare_atomic_add_float64(builder.module)
-            return builder.call(add, (place, args[2]))
-        return builder.atomic_rmw("add", place, args[2], "monotonic")
+        add = nvvmutils.declare_atomic_add_float64(builder.module)
+        builder.call(add, (builder.gep(args[0], [args[1]]), args[2]))
 
-    return pointer.dtype(pointer, types.int64, pointer.dtype), emit
+    return types.none(pointer, types.int64, types.float64), emit
 
 
 @intrinsic

@@ -17,7 +17,7 @@ import numpy as np
 from ..interface import Sums
 from ..progress import report
 from ..rows import Array, Host, Rows
-from .columns import Column, column_at, judge, read
+from .columns import Column, column_at, column_table, judge, read
 from .compiler import device, registers
 from .gpu import limits, upload
 from .launch import Kernel, Pointer, items
@@ -121,7 +121,7 @@ def _add_up(rows: Rows, terms: Terms, groups: list[tuple[Group, Extent]]) -> Non
     for _, piece in resident(needed, max(1, PIECE_BYTES // (8 * (d + 1)))):
         size = int(piece.counts[0])
         packed = Packed(cupy.empty((d + 1, size)), start, size, d)
-        columns = upload(np.array([Column.of(column) for column in piece.columns], np.int64))
+        columns = upload(column_table(piece))
         pack_rows.over(size, *columns, Column.of(piece.weights), piece.first[0], packed)
         for number, (group, extent) in enumerate(groups):
             longest = min(extent.longest, size)

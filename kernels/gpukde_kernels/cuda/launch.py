@@ -14,6 +14,11 @@ from .signatures import Signature, describe
 WAVES = 4  # threads to start per resident one, so that early finishers find more work
 
 Pointer = Any  # a contiguous device array, which a kernel sees as flat and of unknown length
+Flag = tuple[int, ...]  # empty for no. A length is known when compiling, so the test is free.
+
+
+def flag(value: bool) -> Flag:
+    return (1,) * value
 
 
 class Kernel:
@@ -59,3 +64,20 @@ class Kernel:
 def items(count: int) -> range:
     """This thread's part of `range(count)`. Neighbouring threads get neighbouring items."""
     return range(block() * threads() + thread(), count, blocks() * threads())
+
+
+def repeated(body: Any, count: int) -> Any:
+    """A device function that calls `body(k, arguments)` for each `k` below `count`.
+
+    NVVM unrolls only short loops, and an array with a run-time index leaves the registers.
+    """
+    if count == 1:
+        return device(lambda arguments: body(0, arguments))
+    earlier, last = repeated(body, count - 1), count - 1
+
+    @device
+    def all_turns(arguments: Any) -> None:
+        earlier(arguments)
+        body(last, arguments)
+
+    return all_turns

@@ -17,7 +17,7 @@ from . import tiles
 from .columns import Column, judge, read
 from .compiler import atomic_add, device, registers, unfused_product
 from .gpu import upload
-from .launch import Kernel, Pointer, items
+from .launch import Flag, Kernel, Pointer, flag, items
 from .pieces import pieces
 from .shares import FRAME, INVERSE_STEP, ORIGIN, STEP, UNIT, Axis, Table, frames_of, locate, share
 from .tally import Counters, count
@@ -54,7 +54,7 @@ def spread(
         if len(table):
             tasks = Tasks(upload(table)[0], len(table), lanes)
             work = len(table) * lanes * patch
-            add_nodes.over(work, *source, *target, tasks, patch, () if unit is None else (1,))
+            add_nodes.over(work, *source, *target, tasks, patch, flag(unit is not None))
     return values, counters.to_host()
 
 
@@ -67,7 +67,7 @@ def add_nodes(
     counters: Counters,
     tasks: Tasks,
     patch: int,
-    stretched: tuple[int, ...],  # empty for no: a length is known when compiling
+    stretched: Flag,
 ) -> None:
     d = len(axes)
     offsets = registers(np.int64)

@@ -9,16 +9,17 @@ from typing import NamedTuple
 
 import cupy
 import numpy as np
+from numpy import int32
 
 from ..interface import Summary
 from ..rows import Host, Rows
 from ..summaries import empty_summary
-from .columns import Column, column_at, judge, read_batch
+from .columns import Column, column_at, column_table, decode, fetch, judge
 from .compiler import barrier, block, device, registers, shared, thread, threads
 from .gpu import upload
-from .launch import Kernel, Pointer
+from .launch import Flag, Kernel, Pointer, flag
 from .pieces import pieces
-from .tasks import Tasks, share_out, walk
+from .tasks import Tasks, share_out, turns, walk
 
 BATCH = 8  # rows that a thread has in flight
 FIELDS = len(Summary._fields)
@@ -30,6 +31,7 @@ class Source(NamedTuple):
     weights: Column
     window: Pointer  # (members, d, 2), if `windowed`
     windowed: int
+    weighted: Flag
 
 
 def summarize(rows: Rows, window: tuple[Host, Host] | None = None) -> Summary:
@@ -38,9 +40,9 @@ def summarize(rows: Rows, window: tuple[Host, Host] | None = None) -> Summary:
     owners, parts = [], []
     for members, piece in pieces(rows, d * (d + 4)):
         table, lanes = share_out(piece, block_size, d)
-        columns = np.array([Column.of(column) for column in piece.columns], np.int64)
-        on_device, columns, limits = upload(table, columns, sides[members])
-        source = Source(columns, d, Column.of(piece.weights), limits, window is not None)
+        on_device, columns, limits = upload(table, column_table(piece), sides[members])
+        weights, weighted = Column.of(piece.weights), flag(piece.weights is not None)
+        source = Source(columns, d, weights, limits, window is not None, weighted)
         owners.append(table[:, 0] + members.start)
         parts.append(cupy.empty((len(table), d, FIELDS)))
         summarize_tasks.launch(
@@ -77,9 +79,11 @@ def summarize_tasks(source: Source, tasks: Tasks, out: Pointer) -> None:
     task, lane = divmod(walker, tasks.lanes)
     total = Summary(0.0, 0.0, 0.0, math.inf, -math.inf, 0.0, 0.0)
     if task < tasks.size:
-        member, first, last = walk(tasks, walker)
-        for row in range(first, last, BATCH * tasks.lanes):
-            total = _merge(total, _summarize_batch(source, member, axis, row, tasks.lanes, last))
+        member, row, last = walk(tasks, walker)
+        left = int32(turns(row, last, tasks.lanes))
+        while left > 0:
+            total = _merge(total, _summarize_batch(source, member, axis, row, tasks.lanes, left))
+            row, left = row + BATCH * tasks.lanes, int32(left - BATCH)
     board, half = shared(np.float64), tasks.lanes // 2
     while half:
         if half <= lane < 2 * half:
@@ -94,33 +98,54 @@ def summarize_tasks(source: Source, tasks: Tasks, out: Pointer) -> None:
 
 @device
 def _summarize_batch(
-    source: Source, member: int, axis: int, row: int, step: int, last: int
+    source: Source, member: int, axis: int, row: int, step: int, left: int32
 ) -> Summary:
+    bits, weight_bits = registers(np.int64), registers(np.int64)
     x, w = registers(np.float64), registers(np.float64)
-    spoiled = outside = 0  # a bit per row
-    for turn in range(source.d):
-        j = turn + axis + 1  # ends on this block's axis, which stays in `x`
+    if len(source.weighted):
+        fetch(source.weights, row, step, left, BATCH, weight_bits, 0)
+    spoiled = outside = int32(0)  # a bit per row
+    turn = 0
+    while turn < source.d:
+        turn += 1
+        j = axis + turn  # ends on this block's axis, which stays in `x`
         j -= source.d if j >= source.d else 0
-        read_batch(column_at(source.columns, j), row, step, last, BATCH, x, 0)
+        column = column_at(source.columns, j)
+        fetch(column, row, step, left, BATCH, bits, 0)
         for k in range(BATCH):
-            spoiled |= (not math.isfinite(x[k])) << k
+            x[k] = decode(column, bits[k])
+            spoiled = int32(spoiled | (not abs(x[k]) < math.inf) << k)
         if source.windowed:
             side = 2 * (member * source.d + j)
+            low, high = source.window[side], source.window[side + 1]
             for k in range(BATCH):
-                outside |= ((x[k] < source.window[side]) | (x[k] > source.window[side + 1])) << k
-    read_batch(source.weights, row, step, last, BATCH, w, 0)
-    weight = bad = squared_weight = moment = scatter = 0.0
-    low, high = math.inf, -math.inf
+                outside = int32(outside | ((x[k] < low) | (x[k] > high)) << k)
+    if left >= BATCH and not (
+        len(source.weighted) or spoiled | outside
+    ):  # nothing to test row by row
+        for k in range(BATCH):
+            w[k] = 1
+        return _moments(x, w, 0.0)
+    bad = 0.0
     for k in range(BATCH):
-        w[k], row_bad = judge(w[k] if row + k * step < last else 0.0, not spoiled >> k & 1)
+        given = decode(source.weights, weight_bits[k]) if len(source.weighted) else 1.0
+        w[k], row_bad = judge(given if k < left else 0.0, not spoiled >> k & 1)
         if outside >> k & 1:
             w[k] *= 0  # a bad weight stays NaN
-        weight += w[k]
         bad += row_bad
+    return _moments(x, w, bad)
+
+
+@device
+def _moments(x: Pointer, w: Pointer, bad: float) -> Summary:
+    weight = squared_weight = moment = scatter = 0.0
+    low, high = math.inf, -math.inf
+    for k in range(BATCH):
+        weight += w[k]
         if w[k] > 0:
             squared_weight += w[k] * w[k]
             moment += w[k] * x[k]
-            low, high = min(low, x[k]), max(high, x[k])
+            low, high = x[k] if x[k] < low else low, x[k] if x[k] > high else high
     mean = min(max(moment / weight, low), high) if weight > 0 else 0.0
     for k in range(BATCH):
         if w[k] > 0:

@@ -43,6 +43,12 @@ def share_out(rows: Rows, most_lanes: int, threads_per_walker: int = 1) -> tuple
 
 
 @device
+def turns(first: int, last: int, step: int) -> int:
+    """The length of `range(first, last, step)`."""
+    return max(0, (last - first + step - 1) // step)
+
+
+@device
 def walk(tasks: Tasks, walker: int) -> tuple[int, int, int]:
     """A walker's member, its first row, and the end of its task."""
     task, lane = divmod(walker, tasks.lanes)

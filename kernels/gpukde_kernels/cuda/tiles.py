@@ -1,10 +1,9 @@
 """Binning through a tile in shared memory, for one and two dimensions.
 
 Shared memory adds atomically at full speed only in 32-bit integers, so the tile is fixed point.
-A cell that wraps round carries 2³² into the global grid, and never needs an early flush. Rounding
-is dithered, so ties and tiny weights are unbiased. A thread gathers consecutive rows of one cell
-in registers, so tied and sorted rows do not queue on an address. Rows outside the tile, very
-heavy ones and bad ones take a detour to the global grid.
+A cell that wraps round carries 2³² into the global grid, and never needs an early flush. Rows
+outside the tile, very heavy ones and bad ones take a detour to the global grid. `banks.py` says
+how the tile is laid out.
 
 Positions are found in float64, since float32 cannot place a row within `noise` on a long lattice.
 Adding 2²⁰ leaves the cell in the upper word of the result and the fraction in the lower one, so
@@ -19,12 +18,15 @@ from numpy import float32, float64, int32, int64, uint32
 from numpy.polynomial.polynomial import polyval
 
 from ..rows import Host, Rows
-from .columns import Column, judge, read, read_batch
+from . import banks
+from .columns import Column, decode, fetch, judge, read
 from .compiler import (
+    add_to_shared,
     atomic_add,
     barrier,
     block,
     device,
+    fused,
     registers,
     reinterpret,
     shared,
@@ -32,21 +34,21 @@ from .compiler import (
     threads,
 )
 from .gpu import PLAIN_SHARED_BYTES, limits, upload
-from .launch import Kernel, Pointer
+from .launch import Flag, Kernel, Pointer, flag, repeated
 from .shares import FRAME, INVERSE_STEP, ORIGIN, Axis, locate
 from .tally import Counters, count
-from .tasks import cut
+from .tasks import cut, turns
 from .window import SCATTER, SURVEY_BYTES, survey
 
 WIDEST = 4  # a patch must fit in registers
-LEAST_NOISE = 4e-6  # 1 / ONE, and the rounding of LONGEST_RUN float32 additions
 LEAST_ROWS = 1 << 14  # that repay placing, clearing and flushing a tile
-ONE = 2.0**20  # a row of mean weight
-HEAVIEST = float32(64 * ONE)
-LONGEST_RUN = 32  # times HEAVIEST stays below 2³²
+BLOCKS_PER_PROCESSOR = 2
+ONE = 2.0**20  # units for a row of mean weight
+HEAVIEST = float32(1024 * ONE)
+# The bits of a subnormal float32 are a whole number of its least value, so a product with this is
+# rounded to units by the multiplier, which is eight times as fast as the converter.
+SUBNORMAL_ONE = float32(ONE * 2.0**-149)
 BATCH = 8  # coordinates that a thread has in flight
-SMALL_PATCH = 2  # nodes. With more, the loop over a batch may be too long for NVVM to unroll.
-BANKS = 32
 SPLITTER = 2.0**20
 SPLITTER_WORD = int(float64(SPLITTER).view(int64)) >> 32
 ONE_BITS = int(float32(1).view(uint32))
@@ -54,20 +56,28 @@ ONE_BITS = int(float32(1).view(uint32))
 Coefficients = tuple[tuple[float32, ...], ...]  # per node, highest power first
 
 
+class Job(NamedTuple):
+    axes: tuple[Axis, ...]
+    weights: Column
+    frames: Pointer
+    values: Pointer
+    table: Coefficients
+    layout: banks.Layout
+    weighted: Flag
+
+
 class Tile(NamedTuple):
     """What one block knows about its tile."""
 
-    spans: tuple[int, ...]
-    copies: int  # of each cell, side by side, so that a warp's lanes meet in fewer banks
     corner: Pointer
     member: int
     quantum: float  # the weight of one unit
-    values: Pointer
 
 
 def can_bin(shape: tuple[int, ...], table: Host, noise: float) -> bool:
     terms, width = table.shape
-    if len(shape) > 2 or not terms <= width <= min(WIDEST, *shape) or noise < LEAST_NOISE:
+    rounding = (2 + 0.625 * width ** len(shape)) / ONE  # of float32, and of every node to units
+    if len(shape) > 2 or not terms <= width <= min(WIDEST, *shape) or noise < rounding:
         return False
     shares = polyval(np.linspace(0, 1, 65), table)
     return bool(shares.min() > -1e-9 and shares.max() < 1 + 1e-9)  # as B-splines are
@@ -79,144 +89,141 @@ def bin_long_members(rows: Rows, source: Any, target: Any, table: Host, large: b
     if not long.any():
         return rows
     chosen = rows._replace(last=np.where(long, rows.last, rows.first))
-    length = max(LEAST_ROWS, -(-int(chosen.counts.sum()) // (2 * limits().processors)))
-    length += -length % BANKS  # keeps a warp's loads aligned
-    tasks = cut(chosen, length)
+    blocks = BLOCKS_PER_PROCESSOR * limits().processors
+    length = max(LEAST_ROWS, -(-int(chosen.counts.sum()) // blocks))
+    length += -length % banks.BANKS  # keeps a warp's loads aligned
+    tasks, (axes, weights, frames), (values, counters) = cut(chosen, length), source, target
     words = (limits().shared_bytes if large else PLAIN_SHARED_BYTES) // 4
-    spans = _fit([axis.nodes for axis in source[0]], words)
-    # Copies stay under half the memory, because the cache that loads pass through gets the rest.
-    room = min(words * 7 // 16, length // 4) // math.prod(spans)
-    copies = 1 << max(1, min(BANKS, room)).bit_length() - 1
-    padded = np.pad(table, ((0, table.shape[1] - len(table)), (0, 0))).astype(float32)
+    layout = banks.fit([axis.nodes for axis in axes], table.shape[1], words, length)
+    padded = np.zeros((table.shape[1],) * 2, float32)
+    padded[: len(table)] = table
     coefficients = tuple(map(tuple, padded[::-1].T))
-    size = max(SURVEY_BYTES, 4 * copies * math.prod(spans))
-    arguments = *source, *target, *upload(tasks), coefficients, spans, copies
-    narrow = len(spans) == 1 and table.shape[1] <= SMALL_PATCH
-    (NARROW_KERNEL if narrow else WIDE_KERNEL).launch(len(tasks), size, *arguments)
+    job = Job(axes, weights, frames, values, coefficients, layout, flag(weights.size > 0))
+    kernel = NARROW_KERNEL if len(axes) == 1 and not job.weighted else WIDE_KERNEL
+    size = max(SURVEY_BYTES, 4 * layout.cells * layout.copies)
+    kernel.launch(len(tasks), size, job, counters, *upload(tasks))
     return rows._replace(last=np.where(long, rows.first, rows.last))
 
 
-def _fit(shape: list[int], words: int) -> tuple[int, ...]:
-    """The squarest tile of at most `words` cells within `shape`."""
-    if len(shape) == 1:
-        return (min(shape[0], words),)
-    height = min(shape[0], max(math.isqrt(words), words // shape[1]))
-    return height, min(shape[1], words // height)
-
-
-def add_tiles(
-    axes: tuple[Axis, ...],
-    weights: Column,
-    frames: Pointer,
-    values: Pointer,
-    counters: Counters,
-    tasks: Pointer,
-    table: Coefficients,
-    spans: tuple[int, ...],
-    copies: int,
-) -> None:
+def add_tiles(job: Job, counters: Counters, tasks: Pointer) -> None:
     member, first, last = tasks[3 * block()], tasks[3 * block() + 1], tasks[3 * block() + 2]
-    corner, words = registers(int64), shared(uint32)
-    mean = survey(axes, weights, frames, member, first, last, spans, corner)
-    tile = Tile(spans, copies, corner, member, mean / ONE, values)
-    cells = spans[0] * spans[-1] if len(spans) == 2 else spans[0]
-    for word in range(thread(), cells * copies, threads()):
+    corner, words, layout = registers(int64), shared(uint32), job.layout
+    mean = survey(job.axes, job.weights, job.frames, member, first, last, layout.spans, corner)
+    tile = Tile(corner, member, (mean if len(job.weighted) else 1) / ONE)
+    for word in range(thread(), layout.cells * layout.copies, threads()):
         words[word] = 0
     barrier()
-    weight, bad = _scatter(axes, weights, frames, table, tile, first, last)
+    weight, bad = _scatter(job, tile, first + thread(), last)
     count(counters, member, thread(), weight, bad)
     barrier()
-    for cell in range(thread(), cells, threads()):
-        units = 0
-        for copy in range(copies):
-            units += words[cell * copies + (copy + thread() & copies - 1)]
+    for cell in range(thread(), layout.cells, threads()):
+        units = banks.sum_of_copies(cell, layout.copies)
         if units:
-            _add_to_grid(axes, tile, cell, float64(units))
+            line, node = banks.place_of(layout, len(job.table), cell)
+            _add_to_grid(job, tile, line, node, float64(units))
 
 
 # As many threads as fit without spilling registers, to hide the latency of loads.
-NARROW_KERNEL, WIDE_KERNEL = Kernel(add_tiles, 768), Kernel(add_tiles, 512)
+NARROW_KERNEL, WIDE_KERNEL = Kernel(add_tiles, 1024), Kernel(add_tiles, 512)
+
+
+class Batch(NamedTuple):
+    """The rows that a thread has in its registers, and where it notes what became of them."""
+
+    job: Job
+    lane: banks.Lane
+    frame: Pointer  # origin, scale and shift of each axis, then the units per weight
+    x: Pointer  # bits, axis after axis
+    w: Pointer
+    left: int32  # rows from the first of these to the thread's last
+    dither: float32
+    notes: Pointer  # MISSED has a bit per row, and WRAPPED a bit per node, the first highest
+    weight: Pointer  # one entry: of the rows that fit
+
+
+MISSED, WRAPPED = range(2)
 
 
 @device
-def _scatter(
-    axes: tuple[Axis, ...],
-    weights: Column,
-    frames: Pointer,
-    table: Coefficients,
-    tile: Tile,
-    first: int,
-    last: int,
-) -> tuple[float, float]:
+def _scatter(job: Job, tile: Tile, row: int, last: int) -> tuple[float, float]:
     """Add this thread's rows to the tile, and return their tally."""
-    d, width = len(axes), len(table)
-    batch, unrolls = BATCH // d, _patch_size(axes, table) <= SMALL_PATCH
-    origin, scale, shift = registers(float64), registers(float64), registers(float64)
+    d, width = len(job.axes), len(job.table)
+    frame, size = registers(float64), BATCH // d
     for j in range(d):
-        frame = (tile.member * d + j) * FRAME
-        origin[j], scale[j] = frames[frame + ORIGIN], frames[frame + INVERSE_STEP]
-        shift[j] = SPLITTER + 1 - 0.5 * width - tile.corner[j]
-    x, w = registers(float64), registers(float64)
-    t, patch = registers(float32), registers(float32)
-    for node in range(_patch_size(axes, table)):
-        patch[node] = 0
-    units_per_weight = 1 / tile.quantum
-    weight = bad = 0.0
-    held, run = int32(0), int32(0)
-    seed = uint32((first + thread()) * SCATTER)
-    for row in range(first + thread(), last, batch * threads()):
+        entry = (tile.member * d + j) * FRAME
+        frame[3 * j] = job.frames[entry + ORIGIN]
+        frame[3 * j + 1] = job.frames[entry + INVERSE_STEP]
+        frame[3 * j + 2] = SPLITTER + 1 - 0.5 * width - tile.corner[j]
+    frame[3 * d] = 1 / tile.quantum
+    lane = banks.Lane(registers(int32), registers(int32))
+    banks.plan_lane(job.layout, width, lane)
+    x, w, notes, weight = registers(int64), registers(int64), registers(int64), registers(float64)
+    left, seed = int32(turns(row, last, threads())), uint32(row * SCATTER)
+    weight[0], bad = 0 if len(job.weighted) else left, 0.0
+    while left > 0:
         for j in range(d):
-            read_batch(axes[j].column, row, threads(), last, batch, x, j * batch)
-        read_batch(weights, row, threads(), last, batch, w, 0)
-        missed = int32(0)
-        for k in range(batch):
-            slot = k if unrolls else 0
-            cell, fits = 0, row + k * threads() < last
-            for j in range(d):
-                bits = reinterpret(int64, (x[j * batch + slot] - origin[j]) * scale[j] + shift[j])
-                node = (bits >> 32) - SPLITTER_WORD
-                fits &= uint32(node) <= uint32(tile.spans[j] - width)
-                cell = cell * tile.spans[j] + node
-                t[j] = _fraction(uint32(bits))
-            amount = float32(ONE)
-            if weights.size:
-                amount = float32(w[slot] * units_per_weight)
-                fits &= (w[slot] >= 0) & (amount <= HEAVIEST)
-            if fits:
-                if int32(cell) != held or run == LONGEST_RUN:
-                    seed = uint32(seed * 1664525 + 1013904223)
-                    _empty_patch(axes, table, tile, patch, held, _fraction(seed))
-                    held, run = int32(cell), int32(0)
-                _add_to_patch(axes, table, t, amount, patch)
-                run = int32(run + 1)
-                weight += w[slot]
-            else:
-                missed = int32(missed | 1 << k)
-            if not unrolls:  # registers have no run-time index, so the next row moves up
-                for entry in range(BATCH - 1):
-                    x[entry] = x[entry + 1]
-                for entry in range(batch - 1):
-                    w[entry] = w[entry + 1]
-        missed_row = row
-        while missed and missed_row < last:
-            if missed & 1:
-                row_weight, row_bad = _detour(axes, weights, frames, table, tile, missed_row)
-                weight += row_weight
-                bad += row_bad
-            missed, missed_row = int32(missed >> 1), missed_row + threads()
-    _empty_patch(axes, table, tile, patch, held, _fraction(uint32(seed * SCATTER)))
-    return weight, bad
+            fetch(job.axes[j].column, row, threads(), left, size, x, j * size)
+        if len(job.weighted):
+            fetch(job.weights, row, threads(), left, size, w, 0)
+        notes[MISSED], notes[WRAPPED], seed = 0, 0, uint32(seed * 1664525 + 1013904223)
+        _add_batch(Batch(job, lane, frame, x, w, left, _fraction(seed), notes, weight))
+        _carry(job, tile, frame, row, notes[WRAPPED])
+        missed, k = int32(notes[MISSED] & (1 << (left if left < size else size)) - 1), 0
+        while missed:
+            while not missed & 1:  # so that lanes with different rows take the detour together
+                missed, k = int32(missed >> 1), k + 1
+            row_weight, row_bad = _detour(job, tile, row + k * threads())
+            weight[0] += row_weight if len(job.weighted) else row_weight - 1
+            bad += row_bad
+            missed = int32(missed - 1)
+        row, left = row + size * threads(), int32(left - size)
+    return weight[0], bad
+
+
+@device
+def _place(frame: Pointer, axis: int, x: float) -> tuple[int32, float32]:
+    """The first node of a patch in the tile, and its `t`."""
+    bits = reinterpret(int64, fused(x - frame[3 * axis], frame[3 * axis + 1], frame[3 * axis + 2]))
+    return int32((bits >> 32) - SPLITTER_WORD), _fraction(uint32(bits))
+
+
+@device
+def _add_row(k: int, batch: Batch) -> None:
+    """It has no branch, so that the rows' waits overlap. A row that misses adds zeros."""
+    job = batch.job
+    d, width = len(job.axes), len(job.table)
+    if k >= BATCH // d:
+        return
+    nodes, t, fits = registers(int32), registers(float32), k < batch.left
+    for j in range(d):
+        x = decode(job.axes[j].column, batch.x[j * (BATCH // d) + k])
+        nodes[j], t[j] = _place(batch.frame, j, x)
+        fits &= uint32(nodes[j]) <= uint32(job.layout.spans[j] - width)
+    amount = SUBNORMAL_ONE
+    if len(job.weighted):
+        weight = decode(job.weights, batch.w[k])
+        amount = float32(weight * batch.frame[3 * d])
+        fits &= (weight >= 0) & (amount <= HEAVIEST)
+        batch.weight[0] += weight if fits else 0.0
+    for j in range(d):
+        nodes[j] = nodes[j] if fits else int32(0)
+    carries = _add_patch(batch, nodes, t, amount if fits else float32(0))
+    batch.notes[MISSED] |= 0 if fits else 1 << k
+    batch.notes[WRAPPED] = batch.notes[WRAPPED] << _patch_size(job) | int64(carries)
+
+
+_add_batch = repeated(_add_row, BATCH)
+
+
+@device
+def _patch_size(job: Job) -> int:
+    return len(job.table) * len(job.table) if len(job.axes) == 2 else len(job.table)
 
 
 @device
 def _fraction(word: uint32) -> float32:
     """`word / 2³²`, rounded down to 23 bits."""
     return reinterpret(float32, uint32(word >> 9 | ONE_BITS)) - float32(1)
-
-
-@device
-def _patch_size(axes: tuple[Axis, ...], table: Coefficients) -> int:
-    return len(table) * len(table) if len(axes) == 2 else len(table)
 
 
 @device
@@ -228,76 +235,73 @@ def _share(table: Coefficients, node: int, t: float32) -> float32:
 
 
 @device
-def _add_to_patch(
-    axes: tuple[Axis, ...], table: Coefficients, t: Pointer, amount: float32, patch: Pointer
-) -> None:
-    d, width = len(axes), len(table)
+def _add_patch(batch: Batch, nodes: Pointer, t: Pointer, amount: float32) -> uint32:
+    """Returns a bit for each visit, set where the cell wrapped."""
+    job = batch.job
+    d, width = len(job.axes), len(job.table)
+    shares, places = registers(float32), registers(int32)
+    for j in range(d):
+        for k in range(width):
+            shares[j * width + k] = _share(job.table, k, t[j])
+        banks.order_visits(job.layout, batch.lane, width, j, nodes[j], shares, places)
+    carries = uint32(0)
     for line in range(width if d == 2 else 1):
-        part = amount * _share(table, line, t[0]) if d == 2 else amount
-        for k in range(width):
-            patch[line * width + k] += part * _share(table, k, t[d - 1])
+        part = amount * shares[line] if d == 2 else amount
+        for k in range((d - 1) * width, d * width):
+            if len(job.weighted):  # rounding at random keeps light rows unbiased
+                units = uint32(max(part * shares[k] + batch.dither, float32(0)))
+            else:
+                units = reinterpret(uint32, abs(part) * abs(shares[k]))
+            address = int32(places[k] + (places[line] if d == 2 else 0))
+            carries = add_to_shared(address, units, carries)
+    return carries
 
 
 @device
-def _empty_patch(
-    axes: tuple[Axis, ...],
-    table: Coefficients,
-    tile: Tile,
-    patch: Pointer,
-    cell: int32,
-    dither: float32,
-) -> None:
-    words, width = shared(uint32), len(table)
-    wrapped = int32(0)
-    copy = thread() & tile.copies - 1
-    for line in range(width if len(axes) == 2 else 1):
-        for k in range(width):
-            node, place = line * width + k, cell + line * tile.spans[-1] + k
-            units = uint32(max(patch[node] + dither, float32(0)))
-            before = atomic_add(words, int32(place * tile.copies + copy), units)
-            wrapped = int32(wrapped | (uint32(before + units) < units) << node)
-            patch[node] = 0
-    # Carries come last, so that no add waits for the answer to the one before.
-    node = 0
+def _carry(job: Job, tile: Tile, frame: Pointer, row: int, wrapped: int) -> None:
+    """Give the grid what the cells lost by wrapping, in the batch that starts at `row`."""
+    d, width = len(job.axes), len(job.table)
+    nodes = registers(int64)
     while wrapped:
-        if wrapped & 1:
-            _add_to_grid(axes, tile, cell + node // width * tile.spans[-1] + node % width, 2.0**32)
-        wrapped, node = int32(wrapped >> 1), node + 1
+        lowest = wrapped & -wrapped
+        bit = (reinterpret(uint32, float32(lowest)) >> 23 & 255) - 127
+        k, visit = divmod(BATCH // d * _patch_size(job) - 1 - int64(bit), _patch_size(job))
+        for j in range(d):
+            first = _place(frame, j, read(job.axes[j].column, row + k * threads()))[0]
+            turn = visit % width if j == d - 1 else visit // width
+            nodes[j] = banks.visited(job.layout, width, j, first, turn)
+        _add_to_grid(job, tile, nodes[0], nodes[d - 1], 2.0**32)
+        wrapped ^= lowest
 
 
 @device
-def _add_to_grid(axes: tuple[Axis, ...], tile: Tile, cell: int, units: float) -> None:
-    index = tile.member * axes[0].nodes + tile.corner[0]
+def _add_to_grid(job: Job, tile: Tile, line: int, node: int, units: float) -> None:
+    """`line` counts only in two dimensions."""
+    axes, index = job.axes, tile.member
     if len(axes) == 2:
-        line = uint32(uint32(cell) // uint32(tile.spans[-1]))
-        index = (index + line) * axes[-1].nodes + tile.corner[1] - line * tile.spans[-1]
-    atomic_add(tile.values, index + cell, units * tile.quantum)
+        index = index * axes[0].nodes + tile.corner[0] + line
+    index = index * axes[-1].nodes + tile.corner[len(axes) - 1] + node
+    atomic_add(job.values, index, units * tile.quantum)
 
 
 @device
-def _detour(
-    axes: tuple[Axis, ...],
-    weights: Column,
-    frames: Pointer,
-    table: Coefficients,
-    tile: Tile,
-    row: int,
-) -> tuple[float, float]:
+def _detour(job: Job, tile: Tile, row: int) -> tuple[float, float]:
     """Add a row straight to the global grid, and return its tally."""
+    axes, table = job.axes, job.table
     d, width = len(axes), len(table)
     t = registers(float32)
     index, finite, inside = tile.member, True, True
     for j in range(d):
         x = read(axes[j].column, row)
-        node, t[j] = locate(axes[j], frames, (tile.member * d + j) * FRAME, x)
+        node, t[j] = locate(axes[j], job.frames, (tile.member * d + j) * FRAME, x)
         index = index * axes[j].nodes + node
         finite &= math.isfinite(x)
         inside &= node >= 0
-    weight, bad = judge(read(weights, row), finite)
+    weight, bad = judge(read(job.weights, row), finite)
     if inside and weight > 0:
         for line in range(width if d == 2 else 1):
             part = _share(table, line, t[0]) if d == 2 else float32(1)
             for k in range(width):
                 share = max(part * _share(table, k, t[d - 1]), float32(0))
-                atomic_add(tile.values, index + line * axes[-1].nodes + k, weight * share)
+                atomic_add(job.values, index + line * axes[-1].nodes + k, weight * share)
     return weight, bad

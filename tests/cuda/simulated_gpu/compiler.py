@@ -5,6 +5,7 @@ import operator
 from functools import cache
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -18,6 +19,7 @@ from .fibers import Slot
 
 WORD = ir.IntType(64)
 REGISTERS = 16
+SHARED_START = 1024
 _barriers = itertools.count(1)
 
 device = numba.njit(
@@ -133,29 +135,63 @@ def registers(_, dtype):
 
 
 @intrinsic
-def load(_, dtype, address, stride, size, index):
+def load(_, dtype, address, row, rows):
     def emit(context, builder, signature, args):
-        _check(builder, args[4], args[3])
-        place = builder.add(args[1], builder.mul(args[2], args[4]))
+        _check(builder, args[2], args[3])
         pointer = context.get_value_type(signature.return_type).as_pointer()
-        return builder.load(builder.inttoptr(place, pointer))
+        return builder.load(builder.inttoptr(args[1], pointer))
 
-    return dtype.instance_type(dtype, *[types.int64] * 4), emit
+    return dtype.instance_type(dtype, *[types.int64] * 3), emit
 
 
-@intrinsic
-def atomic_add(_, pointer, index, amount):
-    floating = pointer.dtype == types.float64
+def _counter(slot):
+    @intrinsic
+    def count(_):
+        def emit(context, builder, *_):
+            counter = _slot(builder, slot)
+            builder.store(builder.add(builder.load(counter), WORD(1)), counter)
 
-    def emit(context, builder, signature, args):
-        place = _element(context, builder, signature, args)
-        before = builder.load(place)
-        builder.store((builder.fadd if floating else builder.add)(before, args[2]), place)
-        counter = _slot(builder, Slot.GLOBAL_ADDS if floating else Slot.SHARED_ADDS)
-        builder.store(builder.add(builder.load(counter), WORD(1)), counter)
-        return before
+        return types.none(), emit
 
-    return pointer.dtype(pointer, types.int64, pointer.dtype), emit
+    return count
+
+
+_count_global, _count_shared = _counter(Slot.GLOBAL_ADDS), _counter(Slot.SHARED_ADDS)
+
+
+@device
+def atomic_add(pointer, index, amount):
+    pointer[index] += amount
+    _count_global()
+
+
+@device
+def shared_start():
+    return np.int32(SHARED_START)
+
+
+@device
+def add_to_shared(address, units, carries):
+    words, (word, misaligned) = shared(np.uint32), divmod(np.int32(address) - SHARED_START, 4)
+    total = np.int64(words[-1 if misaligned else word]) + np.uint32(units)
+    words[word] = total
+    _count_shared()
+    return np.uint32(2 * np.int64(carries) + (total >> 32))
+
+
+@device
+def opaque(value):
+    return value
+
+
+@device
+def saturated(x):
+    return np.int32(min(x, 2**31 - 1) if x > -(2**31) else -(2**31))
+
+
+@device
+def fused(a, b, c):
+    return a * b + c
 
 
 @intrinsic

@@ -5,6 +5,7 @@ launches one that is missing, so the two cannot drift apart.
 """
 
 import dataclasses
+import itertools
 from functools import cache
 
 import numpy as np
@@ -32,13 +33,16 @@ def _call_everything(backend, tiles):
     for d in range(1, 5):
         rows = Rows.of_counts(np.zeros((d, tiles.LEAST_ROWS)), [tiles.LEAST_ROWS])
         lattice = Lattice(np.zeros((1, d)), np.ones((1, d)))
-        for width in range(1, 17):
+        weighted = rows._replace(weights=rows.columns[0])
+        for width, some in itertools.product(range(1, 17), (rows, weighted)):
             table = np.full((1, width), 1 / width)
-            values, _ = backend.spread(rows, lattice, (16,) * d, [table] * d, 0.1)
+            values, _ = backend.spread(some, lattice, (16,) * d, [table] * d, 0.1)
         backend.spread(rows, lattice, (16,) * d, [table] * d, 0, lattice.step)
         backend.gather(values, lattice, table, rows)
     backend.summarize(rows)
+    backend.summarize(weighted)
     backend.count(rows, [np.arange(2.0)] * 4)
+    backend.count(weighted, [np.arange(2.0)] * 4)
     backend.neighbors(backend.asarray(one)).nearest(backend.asarray(one), 1)
     backend.filter(values, 1, one[None], one)
     backend.box(values, 1, np.ones(1, int), one[0])
