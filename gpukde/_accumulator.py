@@ -19,7 +19,6 @@ from ._inputs.options import Options, check_choice, refuse, small_array
 from ._inputs.points import by_name, read_points
 from ._inputs.read import Layout, read_sample, scope_of
 from ._inputs.sample import NothingLeft, Sample
-from ._plan.bandwidth import given_bandwidth
 from ._plan.extent import (
     Nodes,
     default_nodes,
@@ -29,6 +28,7 @@ from ._plan.extent import (
     warn_if_cropped,
 )
 from ._results.grid import Grid
+from ._selectors.choose import given_bandwidth
 
 
 class _State(NamedTuple):

@@ -1,7 +1,6 @@
 """What every public call starts with: read, settle the kernel, set unusable members aside."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
@@ -13,16 +12,16 @@ from ._backends import load
 from ._estimators.estimate import Estimate
 from ._estimators.points.queries import Queries
 from ._estimators.support import Support
-from ._feedback import ProgressBar, warn
+from ._feedback import warn
 from ._inputs.arrays import beside
 from ._inputs.options import Options, refuse
 from ._inputs.points import read_points
 from ._inputs.read import read_sample, scope_of
 from ._inputs.sample import Sample
-from ._plan import bandwidth as rules
 from ._plan.extent import check_size, read_extent, read_size, warn_if_cropped
-from ._plan.thumb import degenerate
 from ._results.grid import Grid
+from ._selectors import choose
+from ._selectors.thumb import degenerate
 
 
 class Fit:
@@ -43,25 +42,21 @@ class Fit:
         with self.working():
             self._settle(options)
 
-    @contextmanager
-    def working(self) -> Iterator[None]:
-        """Infinities and underflow are a part of the arithmetic; the caller's settings return."""
-        scope = self.sample.backend.scope(self.sample.like.columns[0])
-        with scope, np.errstate(all="ignore"), ProgressBar(self.options.progress):
-            yield
+    def working(self) -> AbstractContextManager[None]:
+        return self.sample.working(self.options.progress)
 
     def _settle(self, options: Options) -> None:
         sample, shape = self.sample, (self.layout, self.sample.members, self.sample.d)
         self.support = Support.read(options, sample)
         empty = np.zeros(1, bool) if sample.members == 1 else sample.summary.weight == 0
         if isinstance(options.covariance, str):
-            self.covariance = self._by_rule(rules.covariance_by_rule, options.covariance, empty)
+            self.covariance = self._by_rule(choose.covariance_by_rule, options.covariance, empty)
         elif options.covariance is not None:
-            self.covariance = rules.given_covariance(options.covariance, *shape)
+            self.covariance = choose.given_covariance(options.covariance, *shape)
         elif isinstance(options.bandwidth, str):
-            self.bandwidth = self._by_rule(rules.bandwidth_by_rule, options.bandwidth, empty)
+            self.bandwidth = self._by_rule(choose.bandwidth_by_rule, options.bandwidth, empty)
         else:
-            self.bandwidth = rules.given_bandwidth(options.bandwidth, *shape)
+            self.bandwidth = choose.given_bandwidth(options.bandwidth, *shape)
         if self.covariance is not None:
             self.bandwidth = np.sqrt(np.diagonal(self.covariance, axis1=1, axis2=2))
             self.covariance = self.covariance * options.adjust**2

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.interpolate import BSpline, make_smoothing_spline
 
 import gpukde
-from gpukde._smoothers import local
+from gpukde._backends import load
 from gpukde._smoothers.window import FixedWindow
 
 from . import naive_family as naive
@@ -21,9 +21,10 @@ def mcycle():
 
 
 @pytest.fixture
-def eagerly_binned(monkeypatch):
+def eagerly_binned(monkeypatch, backend):
     """Exact sums look so slow that fields are tried on a few thousand rows."""
-    monkeypatch.setattr(local, "PAIR_NANOSECONDS", dict.fromkeys(("numpy", "cpu", "cuda"), 300.0))
+    engine = load(backend)
+    monkeypatch.setattr(engine, "costs", engine.costs._replace(array_term=300))
 
 
 def pairs(kind, d, n=3000):

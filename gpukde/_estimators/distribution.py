@@ -92,7 +92,7 @@ def levels(estimate: Estimate, masses: Host) -> Host:
         nodes = default_nodes(mixture.sample, bandwidth, None, *estimate.domain())
         nodes = nodes._replace(sizes=tuple(max(size, LEVEL_SIZES[d]) for size in nodes.sizes))
         fine = np.flatnonzero((nodes.step <= 1.01 * bandwidth).all(axis=1))
-        for members in portions(fine, int(np.prod(nodes.sizes)), mixture.sample.backend_name):
+        for members in portions(fine, int(np.prod(nodes.sizes)), mixture.sample.backend.costs):
             result[members] = _levels_from_grid(mixture.take(members), nodes.take(members), masses)
     for member in np.flatnonzero(np.isnan(result).any(axis=1)):
         points = _draw_locally(

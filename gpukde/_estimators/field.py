@@ -50,7 +50,7 @@ def binned_windows(
         shape = tuple(nodes_for(span, binning) for span in longest)
         cells = math.prod(size + 12 * binning.density for size in shape)
         # Larger portions than for grids, as these are not worked on side by side.
-        for members in portions(similar, int(cells) // 4, sample.backend_name):
+        for members in portions(similar, int(cells) // 4, sample.backend.costs):
             lattice = lattice_from(window[0][members], mixture.width[members], binning)
             tiles, _ = bin_densely(sample.take(members), lattice, shape, binning, precise)
             yield members, tiles, binning

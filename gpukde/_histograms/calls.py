@@ -8,7 +8,7 @@ import numpy as np
 from gpukde_kernels.rows import Array, Host
 
 from .._inputs.read import Layout
-from .._inputs.single import naming_y, read_pairs, read_single, working
+from .._inputs.single import naming_y, read_pairs, read_single
 from .._results.histogram import Histogram
 from .counts import checked_count
 from .edges import choose_edges
@@ -53,7 +53,7 @@ def histogram(
     [1. 3. 5. 7.] [3. 0. 1.]
     """
     sample, layout = read_single(x, weights, backend, nan_policy, blocks=True)
-    with working(sample):
+    with sample.working():
         edges = choose_edges(sample, sample.d, bins, extent)
         (values,) = checked_count(sample, edges)
         if density:
@@ -95,7 +95,7 @@ def regressogram(
     [ 3. nan  5.]
     """
     sample, layout = read_pairs(x, y, weights, backend, nan_policy)
-    with working(sample), naming_y():
+    with sample.working(), naming_y():
         edges = choose_edges(sample, sample.d - 1, bins, extent)
         sums = checked_count(sample, edges)
         return _result(layout, edges, sums[1] / sums[0], "mean")

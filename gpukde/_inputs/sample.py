@@ -5,6 +5,7 @@ Bad values are found by the passes that read the data anyway, so the first pass 
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,10 +15,11 @@ from gpukde_kernels.progress import report
 from gpukde_kernels.rows import Array, Chunk, Host, Rows
 
 from .._backends import load
+from .._feedback import ProgressBar
 from .arrays import beside
 
+ORDINARY_RANGE = 1e-100, 1e100  # of values whose squares are far from the float limits
 ORDINARY_WEIGHT = 1e-60, 1e60  # totals whose squares and products are far from the float limits
-CHUNK_VALUES = {"cuda": 1 << 23}  # large on a GPU; in cache otherwise
 
 Result = TypeVar("Result")
 Window = tuple[Host, Host]  # lower and upper corners, (members, d) each
@@ -71,6 +73,13 @@ class Sample:
     def effective_size(self) -> Host:
         """Kish's `(Σw)² / Σw²`, per member."""
         return self.summary.weight**2 / np.maximum(self.summary.squared_weight, 1e-300)
+
+    @contextmanager
+    def working(self, progress: bool = True) -> Iterator[None]:
+        """On the rows' device, with infinities and underflow as a part of the arithmetic."""
+        scope = self.backend.scope(self.like.columns[0])
+        with scope, np.errstate(all="ignore"), ProgressBar(progress):
+            yield
 
     def reduce(
         self, function: Callable[["Sample"], Result], merge: Callable[[Result, Result], Result]
@@ -138,7 +147,7 @@ class Sample:
         """Float64 pieces where the back end computes; without the `absent` rows, by default."""
         if self._nan_policy is not None:
             _ = self.summary  # which checks the rows
-        size = max(1 << 10, CHUNK_VALUES.get(self.backend_name, 1 << 16) // self.d)
+        size = max(1 << 10, self.backend.costs.chunk // self.d)
         total = self.counts.sum()
         for number, chunk in enumerate(self.rows.chunks(self.backend, size)):
             report(number * size, total)

@@ -9,7 +9,6 @@ import numpy as np
 from gpukde_kernels.interface import Backend
 from gpukde_kernels.rows import Array
 
-from .._feedback import ProgressBar
 from .arrays import beside, read_table
 from .points import read_points
 from .read import Layout, read_sample, scope_of
@@ -32,7 +31,7 @@ def read_pairs(
     """A sample whose last column is `y`, so that a row is dropped or refused as a whole."""
     sample, layout = read_single(x, weights, backend, nan_policy)
     rows = sample.rows
-    with working(sample):
+    with sample.working():
         table = read_table(y, "y")
         if table.shape not in ((len(rows.columns[0]),), (len(rows.columns[0]), 1)):
             raise ValueError(
@@ -73,10 +72,3 @@ def read_flat_points(
     """1-D columns, and the shape of the result."""
     columns, shape = read_points(points, layout, d, backend)
     return [column[0] for column in columns], shape
-
-
-@contextmanager
-def working(sample: Sample) -> Iterator[None]:
-    """On the sample's device, with infinities and underflow as a part of the arithmetic."""
-    with sample.backend.scope(sample.like.columns[0]), np.errstate(all="ignore"), ProgressBar():
-        yield

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._inputs.single import present_rows, read_flat_points, read_single, working
+from .._inputs.single import present_rows, read_flat_points, read_single
 from .windows import Neighbors, check_k
 
 
@@ -38,13 +38,13 @@ def knn_density(
     [0.5 0.1]
     """
     sample, layout = read_single(x, None, backend, nan_policy)
-    with working(sample):
+    with sample.working():
         xp, d, columns = sample.xp, sample.d, present_rows(sample, copy=False)[0]
         k = check_k(k, len(columns[0]))
         queries, shape = read_flat_points(points, layout, d, sample.backend)
         radius = xp.where(xp.isnan(xp.stack(queries)).any(axis=0), np.nan, np.inf)
         for window in Neighbors(columns, sample.backend_name).windows(queries, k):
-            radius[window.place] = window.shares(xp, k)[0][:, 0]
+            radius[window.place] = window.radius(xp, k)[:, 0]
         log_ball = d / 2 * math.log(math.pi) - math.lgamma(d / 2 + 1)
         logs = math.log(k / len(columns[0])) - log_ball - d * xp.log(radius)
         return layout.deliver(xp.exp(logs).reshape(shape))

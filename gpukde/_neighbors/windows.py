@@ -14,11 +14,10 @@ from gpukde_kernels.progress import in_steps
 from gpukde_kernels.rows import Array
 
 from .._backends import load
-from .._plan.thumb import ORDINARY_RANGE
+from .._inputs.sample import ORDINARY_RANGE
 from .sites import merge_equal
 
 TIE = 1e-10  # distances this close, relatively, are equal but for rounding
-VALUES_AT_ONCE = {"cuda": 1 << 23}
 FARTHEST = 1e150  # coordinate whose square is safe
 
 
@@ -28,16 +27,29 @@ class Window(NamedTuple):
     place: Array  # among all the points
     site: Array
     distance: Array
-    count: Array  # of the rows at each site
+    before: Array  # rows that are nearer than the site
+    through: Array  # the same, with those that are as near
 
-    def shares(self, xp: Any, k: int) -> tuple[Array, Array]:
-        """The distance of the `k`-th row, `(m, 1)`, and how much each site's rows count, 0 to 1."""
-        last = (xp.cumsum(self.count, axis=1) < k).sum(axis=1, keepdims=True)
-        radius = xp.take_along_axis(self.distance, last, 1)
-        nearer = self.distance < radius * (1 - TIE)
-        tied = ~nearer & (self.distance <= radius * (1 + TIE))
-        left = k - (self.count * nearer).sum(axis=1, keepdims=True)
-        return radius, nearer + tied * (left / (self.count * tied).sum(axis=1, keepdims=True))
+    def shares(self, xp: Any, k: int) -> Array:
+        """How much each site's rows count among the `k` nearest, from 0 to 1."""
+        return xp.clip((k - self.before) / xp.maximum(self.through - self.before, 1), 0, 1)
+
+    def radius(self, xp: Any, k: int) -> Array:
+        """The distance of the `k`-th row, `(m, 1)`."""
+        last = (self.before < k).sum(axis=1, keepdims=True) - 1
+        return xp.take_along_axis(self.distance, last, 1)
+
+
+def _ranks(xp: Any, distance: Array, count: Array) -> tuple[Array, Array]:
+    """A window's `before` and `through`, from the number of rows at each of its sites."""
+    through = xp.cumsum(count, axis=1)
+    before, tied = through - count, xp.zeros(distance.shape, bool)
+    tied[:, 1:] = distance[:, 1:] <= distance[:, :-1] * (1 + TIE)
+    if not bool(tied.any()):
+        return before, through
+    opens = ~tied.ravel()
+    run = (xp.cumsum(opens) - 1).reshape(distance.shape)
+    return before.ravel()[opens][run], through.ravel()[xp.roll(opens, -1)][run]
 
 
 class Neighbors:
@@ -73,14 +85,14 @@ class Neighbors:
         points, width = xp.clip(points / self._unit, -FARTHEST, FARTHEST), k + 1
         while len(pending):
             width, unfinished = min(width, sites), []
-            together = max(1, VALUES_AT_ONCE.get(self._backend_name, 1 << 19) // (width * cost))
+            together = max(1, self.backend.costs.portion // (2 * width * cost))
             for start in in_steps(range(0, len(pending), together)):
                 place = pending[start : start + together]
                 distance, site = self._search.nearest(points[place], width)
-                window = Window(place, site, distance * self._unit, self.counts[site])
+                ranks = _ranks(xp, distance, self.counts[site])
+                window = Window(place, site, distance * self._unit, *ranks)
                 if width < sites:
-                    inner = distance * (1 + TIE) < distance[:, -1:]
-                    done = (window.count * inner).sum(axis=1) >= k
+                    done = window.before[:, -1] >= k
                     unfinished.append(place[~done])
                     if len(unfinished[-1]):
                         window = Window(*(part[done] for part in window))

@@ -1,1 +1,1 @@
-"""Step 2: choose bandwidths, extents, lattices and methods."""
+"""Choosing extents, lattices and methods."""

@@ -14,7 +14,6 @@ from .splines import Binning, binnings, compact_binnings
 
 MOST_CELLS = 1 << 25  # 268 MB; with a thread's private copy and a filter's result, under 1 GB
 SMALL_CELLS = 1 << 20  # of a member, for every thread to work on one of its own
-CELLS_AT_ONCE = {"cuda": 1 << 25}  # of small members; elsewhere few enough to stay in cache
 
 Members = Host | slice
 
@@ -131,9 +130,9 @@ def alike(*traits: Host) -> Iterator[Members]:
     yield from np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
 
 
-def portions(members: Members, cells: int, backend_name: str) -> list[Members]:
+def portions(members: Members, cells: int, costs: Costs) -> list[Members]:
     """Cut a set of members, of this many cells each, into parts to be worked on at once."""
     if isinstance(members, slice):
         return [members]
-    together = max(1, CELLS_AT_ONCE.get(backend_name, 1 << 19) // cells)
+    together = max(1, costs.portion // cells)
     return [members[start : start + together] for start in range(0, len(members), together)]

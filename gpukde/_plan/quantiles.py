@@ -32,7 +32,7 @@ def quantiles(sample: Sample, levels: Sequence[float]) -> Host:
         column = sample.column(axis)
         large = ~sample.sortable(MOST_SORTED)
         if large.any():
-            for members in portions(np.flatnonzero(large), BINS // 2, sample.backend_name):
+            for members in portions(np.flatnonzero(large), BINS // 2, sample.backend.costs):
                 result[members, axis] = _by_binning(column.take(members), np.array(levels))
         if not large.all():
             members = np.flatnonzero(~large)
@@ -68,7 +68,7 @@ def _by_sorting(sample: Sample, levels: Host) -> Host:
     jobs = [
         members
         for similar in alike(sample.counts)
-        for members in portions(similar, int(sample.counts[similar].max()), sample.backend_name)
+        for members in portions(similar, int(sample.counts[similar].max()), sample.backend.costs)
     ]
     sample.backend.each(sort, jobs)
     return result

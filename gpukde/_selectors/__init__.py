@@ -1,1 +1,1 @@
-"""Rules that choose the bandwidth from the shape of the data."""
+"""The rules that choose a bandwidth or a covariance."""

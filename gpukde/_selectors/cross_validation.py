@@ -15,10 +15,10 @@ from gpukde_kernels.rows import Host
 
 from .._estimators.support import Support
 from .._inputs.sample import Sample
-from .._plan.thumb import robust_scale, standard_deviation
 from .equations import LEEWAY
 from .rules import auto, report_failures
 from .scores import Folds, least_squares, likelihood
+from .thumb import robust_scale, standard_deviation
 
 FIRST_STRIDE = 0.22
 STRIDES = 0.12, *[0.04] * 10  # of each round over the axes

@@ -11,15 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from gpukde_kernels.interface import Lattice
+from gpukde_kernels.numpy import NumpyBackend
 from gpukde_kernels.rows import Host
 
 from .._estimators.support import Support
 from .._inputs.sample import Sample
 from .._plan.lattices import portions
 from .._plan.splines import spline_table
-from .._plan.thumb import standard_deviation
 from .equations import Solution, Solver
 from .spectra import Spectra
+from .thumb import standard_deviation
 
 CELLS_PER_ROOT_ROW = 24  # resolves all the Marron-Wand densities at the first pass
 CELLS = 9, 14  # the least and most, as powers of 2
@@ -80,7 +81,9 @@ def marginal_bandwidths(
         jobs = [
             members
             for power in map(int, np.unique(powers))
-            for members in portions(np.flatnonzero(powers == power), 4 * d << power, "numpy")
+            for members in portions(
+                np.flatnonzero(powers == power), 4 * d << power, NumpyBackend.costs
+            )
         ]
         sample.each(solve_portion, jobs)
     if (heaped := np.isnan(bandwidth)).any():

@@ -17,9 +17,9 @@ from gpukde_kernels.progress import in_steps
 from gpukde_kernels.rows import Chunk, Host
 
 from .._inputs.sample import Sample
-from .._plan.covariance import COLLINEAR, sample_covariance, smallest_correlation
 from .._plan.quantiles import quantiles
 from .._plan.splines import spline_table
+from .covariance import COLLINEAR, sample_covariance, smallest_correlation
 from .equations import solve_warily
 from .marginal import marginal_bandwidths
 

@@ -26,7 +26,6 @@ from .window import FARTHEST, FixedWindow
 
 FIXED_NANOSECONDS = 1_000_000
 POINT_NANOSECONDS = 30  # per axis, to solve for one fit
-POINTS_AT_ONCE = {"cuda": 1 << 21}
 FINE_DENSITY = 16  # nodes per bandwidth at which fits are taken, to be interpolated
 CUBIC = np.linalg.inv(np.vander(np.arange(-1.0, 3.0), increasing=True))  # Lagrange's, as a table
 
@@ -111,7 +110,7 @@ class Fields:
     def _at(self, offsets: Sequence[Array]) -> Array:
         window, backend, xp = self._window, self._window.backend, self._window.backend.xp
         result = xp.empty((2, len(offsets[0])))
-        together = POINTS_AT_ONCE.get(window.backend_name, 1 << 15)
+        together = backend.costs.chunk // 2
         for start in range(0, len(offsets[0]), together):
             rows = as_rows([column[start : start + together] for column in offsets])
             fields = (*self._sums, self._errors)

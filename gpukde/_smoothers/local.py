@@ -20,7 +20,6 @@ from .window import FARTHEST, PROMISED, FixedWindow
 
 FIELD_ERROR = {1: 1e-3, 2: 3e-3, 3: 5e-3}  # per axis, in `tol` over the largest |y|
 FINEST_ERROR = 1e-12
-PAIR_NANOSECONDS = {"cuda": 0.05}  # per axis; 10 on the host
 SPLIT_NANOSECONDS = 30  # per row or point
 MOST_ROWS_AFAR = 1 << 13  # summed one by one for a point where nothing is promised
 WIDE = 8  # reaches; a wider part may hold mostly empty space
@@ -99,7 +98,7 @@ def _errors(window: FixedWindow) -> tuple[float, ...]:
 def _fit_fast(window: FixedWindow, part: _Part, box: Box, spans: Host, influence: bool) -> Any:
     """None where exact sums or halving would be cheaper."""
     pairs, size = part.pairs, len(part.points[0])
-    each = PAIR_NANOSECONDS.get(window.backend_name, 10.0) * len(spans)
+    each = window.backend.costs.array_term * len(spans)
     exact = each * pairs.size * size / np.maximum(spans / 2.5, 1).prod()
     if not part.errors or exact < FIXED_NANOSECONDS:
         return None
@@ -113,9 +112,8 @@ def _fit_fast(window: FixedWindow, part: _Part, box: Box, spans: Host, influence
     hollow = spans.max() > WIDE and plan.cell_nanoseconds > halving
     if hollow or not plan.fits or plan.nanoseconds > exact:
         return None
-    interpolate = (
-        len(part.errors) > 1
-    )  # which fails where the fit bends sharply, so not at the last
+    # Interpolating fails where the fit bends sharply, so the last attempt does without it.
+    interpolate = len(part.errors) > 1
     return Fields(window, pairs, box, plan.binning).fit(part.points, influence, interpolate)
 
 

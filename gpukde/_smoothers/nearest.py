@@ -34,7 +34,7 @@ class NearestFit:
             near = self._sites.take(window.site)
             offsets = [x - u[window.place, None] for x, u in zip(near.columns, points, strict=True)]
             for number, k in enumerate(ks):
-                radius, shares = window.shares(xp, k)
+                radius, shares = window.radius(xp, k), window.shares(xp, k)
                 radius, own = xp.where(radius > 0, radius, 1.0), shares[:, 0]
                 weights = self._tapered(xp, window, radius, shares) * near.weights
                 t = xp.stack(offsets, axis=1) / radius[:, None]

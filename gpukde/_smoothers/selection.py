@@ -104,10 +104,8 @@ def choose_k(xp: Any, fit: NearestFit, pairs: Pairs) -> int:
     """Larger windows are tried a few at a time, until some in a row bring nothing."""
     if pairs.size == 1:
         return 1
-    score, candidates = (
-        _Score(xp, pairs, EXACTLY_SCORED),
-        candidates_for_k(min(pairs.size - 1, MOST_K)),
-    )
+    score = _Score(xp, pairs, EXACTLY_SCORED)
+    candidates = candidates_for_k(min(pairs.size - 1, MOST_K))
     errors: list[float] = []
     while len(errors) < len(candidates) and (not errors or _last_least(errors) >= len(errors) - 12):
         with_own_row = [k + 1 for k in candidates[len(errors) :][:6]]

@@ -8,13 +8,13 @@ from gpukde_kernels.rows import Array, Host
 
 from .._inputs.options import Options, refuse
 from .._inputs.sample import Sample
-from .._inputs.single import naming_y, present_rows, read_flat_points, read_pairs, working
+from .._inputs.single import naming_y, present_rows, read_flat_points, read_pairs
 from .._neighbors.windows import check_k
-from .._plan.bandwidth import given_bandwidth
 from .._plan.extent import LEAST_SIZE, Nodes, default_nodes, read_extent, read_size
 from .._plan.kernels import KERNELS
-from .._plan.thumb import robust_scale, standard_deviation
 from .._results.surface import Surface
+from .._selectors.choose import given_bandwidth
+from .._selectors.thumb import robust_scale, standard_deviation
 from .local import fit_locally
 from .nearest import NearestFit
 from .pairs import Pairs, as_rows
@@ -85,7 +85,7 @@ class Smoother:
         self._degree, self._kernel = int(degree), KERNELS[options.kernel]
         sample, self._layout = read_pairs(x, y, weights, backend, nan_policy)
         self.k: int | None = None
-        with working(sample), naming_y():
+        with sample.working(), naming_y():
             self._standardize(sample)
             if k is None:
                 self._settle_bandwidth("cv" if bandwidth is None else bandwidth, options.tol)
@@ -143,19 +143,19 @@ class Smoother:
         """As given or chosen: a float or shape ``(d,)``. None with `k`."""
         if self.k is not None:
             return None
-        with working(self._x):
+        with self._x.working():
             return self._layout.per_axis(self._window.bandwidth[None].copy())
 
     def __call__(self, points: Any) -> Any:
         """The fit at points of shape ``(m, d)``, or ``(m,)`` for samples of shape ``(n,)``."""
-        with working(self._x):
+        with self._x.working():
             columns, shape = read_flat_points(points, self._layout, self._x.d, self._x.backend)
             return self._layout.deliver(self._at(columns).reshape(shape))
 
     def grid(self, size: Any = None, extent: Any = None) -> Surface:
         """The fit on a grid, by default over the range of the samples less any far stragglers."""
         x, deliver = self._x, self._layout.deliver
-        with working(x):
+        with x.working():
             nodes = self._nodes(read_size(size, x.d, 1), extent)
             axes: list[Host] = [nodes.axis(j)[0] for j in range(x.d)]
             mesh = x.xp.meshgrid(*map(x.backend.asarray, axes), indexing="ij")
@@ -174,7 +174,7 @@ class Smoother:
     def _nearest_y(self, points: Host) -> Host:
         """The mean y of the nearest rows, for the estimator that must answer everywhere."""
         x = self._x
-        with working(x):
+        with x.working():
             nearest = NearestFit(self._pairs, x.backend_name, KERNELS["uniform"], 0)
             fits = nearest.fit(read_flat_points(points, self._layout, x.d, x.backend)[0], 1)[0]
             return self._layout.deliver(fits * self._sd + self._mean)

@@ -9,8 +9,8 @@ from gpukde_kernels.rows import Host
 
 from .._histograms.counts import count
 from .._inputs.sample import Sample
-from .._inputs.single import naming_y, read_pairs, working
-from .._plan.thumb import standard_deviation
+from .._inputs.single import naming_y, read_pairs
+from .._selectors.thumb import standard_deviation
 
 BINS = 512
 CROWDED = 8 / BINS  # share of the weight above which a bin is cut up
@@ -50,7 +50,7 @@ def spline(
     sample, _ = read_pairs(x, y, weights, backend, nan_policy)
     if sample.d != 2:
         raise ValueError(f"spline needs x in one dimension, not {sample.d - 1}; use Smoother")
-    with working(sample), naming_y():
+    with sample.working(), naming_y():
         summary = sample.summary
         low, span = summary.low[0, 0], summary.high[0, 0] - summary.low[0, 0]
         if span == 0:

@@ -14,7 +14,6 @@ from .lines import RIDGE, fit_exactly
 from .pairs import Pairs
 
 PROMISED, FARTHEST = 3.0, 8.0  # bandwidths from the nearest sample: of the bound, and of any fit
-PAIRS_AT_ONCE = {"cuda": 1 << 22}
 
 
 class FixedWindow(NamedTuple):
@@ -46,7 +45,7 @@ class FixedWindow(NamedTuple):
 
     @property
     def pairs_at_once(self) -> int:
-        return PAIRS_AT_ONCE.get(self.backend_name, 1 << 15)
+        return self.backend.costs.chunk // 2
 
     def exact(self, pairs: Pairs, points: Sequence[Array]) -> Array:
         xp, y, size = self.backend.xp, pairs.y, len(points[0])

@@ -13,9 +13,9 @@ from .._inputs.options import Options, small_array
 from .._inputs.read import Layout
 from .._inputs.sample import Sample
 from .._kde import KDE
-from .._plan.bandwidth import given_bandwidth
 from .._plan.kernels import KERNELS
-from .._plan.thumb import scott
+from .._selectors.choose import given_bandwidth
+from .._selectors.thumb import scott
 from ._votes import Labelled, VotingClassifier, on_backend
 
 FACTORS = 2.0 ** np.arange(-4, 2.1, 0.5)  # of Scott's bandwidth, among which "cv" chooses
@@ -128,7 +128,8 @@ class KernelClassifier(VotingClassifier):
             logs[lonely] = density.exact_logs(
                 queries.at(sample.backend, lonely), True, skip[lonely]
             )
-        return scored.losses(self._posterior(sample.backend.to_host(logs), self._log_gains))
+        votes = self._posterior(sample.backend.to_host(logs), self._log_gains)
+        return scored.losses(votes[None])[0]
 
     def _for_each_class(self, columns: Any, xp: Any) -> Queries:
         members = int(self._present.sum())

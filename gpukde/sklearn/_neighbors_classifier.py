@@ -20,10 +20,11 @@ class Voters:
         self._weights = neighbors.totals(rows.weights)
 
     def votes(self, X: Host, k: int) -> Host:
-        backend = self.neighbors.backend
-        votes = backend.xp.zeros((len(X), self._classes))
+        backend, xp = self.neighbors.backend, self.neighbors.backend.xp
+        votes = xp.zeros((len(X), self._classes))
         for window in self.neighbors.windows(on_backend(backend, X), k):
-            votes[window.place] = self._add_up(window, k, self._weights[window.site])
+            amounts = window.shares(xp, k) * self._weights[window.site]
+            votes[window.place] = self._add_up(window, amounts)[0]
         return backend.to_host(votes)
 
     def losses(self, rows: Labelled, ks: Sequence[int]) -> list[tuple[float, float]]:
@@ -35,16 +36,35 @@ class Voters:
             own = window.site == own_site[window.place, None]
             own_weight = 1.0 if scored.weights is None else scored.weights[window.place, None]
             weights = xp.maximum(self._weights[window.site] - own * own_weight, 0)
-            others = window._replace(count=window.count - own)
-            for number, k in enumerate(ks):
-                votes[number][window.place] = self._add_up(others, k, weights)
-        return [scored.losses(one) for one in backend.to_host(votes)]
+            before, through = xp.maximum(window.before - 1, 0), window.through - 1
+            others = window._replace(before=before, through=through)
+            votes[:, window.place] = self._votes_for_each(others, weights, ks)
+        return scored.losses(backend.to_host(votes))
 
-    def _add_up(self, window: Window, k: int, weights: Array) -> Array:
+    def _votes_for_each(self, window: Window, weights: Array, ks: Sequence[int]) -> Array:
+        """A site counts in full from some `k` on, so most votes are running sums over `k`."""
+        backend, xp, most = self.neighbors.backend, self.neighbors.backend.xp, ks[-1] + 1
+        first_from = backend.asarray(np.searchsorted(ks, np.arange(most + 1)))
+        full = first_from[xp.minimum(window.through, most)]
+        votes = xp.cumsum(self._add_up(window, weights, full, len(ks) + 1)[:-1], axis=0)
+        partly = first_from[xp.minimum(window.before + 1, most)] < full
+        point, column = xp.nonzero(partly)
+        tied, weights = (
+            Window(point, *(part[point, column] for part in window[1:])),
+            weights[partly],
+        )
+        cells = point * self._classes + self.codes[tied.site]
+        for at_k, k in zip(votes, ks if len(point) else (), strict=False):
+            amounts = tied.shares(xp, k) * (k < tied.through) * weights
+            at_k += xp.bincount(cells, amounts, at_k.size).reshape(at_k.shape)
+        return votes
+
+    def _add_up(self, window: Window, amounts: Array, layer: Array = 0, layers: int = 1) -> Array:
+        """By class, `(layers, m, classes)`."""
         xp, size = self.neighbors.backend.xp, len(window.place)
-        cells = self.codes[window.site] + self._classes * xp.arange(size)[:, None]
-        amounts = window.shares(xp, k)[1] * weights
-        return xp.bincount(cells.ravel(), amounts.ravel(), size * self._classes).reshape(size, -1)
+        cells = (layer * size + xp.arange(size)[:, None]) * self._classes + self.codes[window.site]
+        votes = xp.bincount(cells.ravel(), amounts.ravel(), layers * size * self._classes)
+        return votes.reshape(layers, size, -1)
 
 
 class KNeighborsClassifier(VotingClassifier):

@@ -41,17 +41,22 @@ class Labelled(NamedTuple):
     def scored(self) -> Array:
         return some_rows(self.backend.xp, [*self.columns, self.codes], SCORED)
 
-    def losses(self, votes: Host) -> tuple[float, float]:
-        """The error rate with ties broken at random, then the Brier score to settle draws."""
+    def losses(self, votes: Host) -> list[tuple[float, float]]:
+        """For each `(rows, classes)` of votes, the error rate, then the Brier score for draws.
+
+        Ties between classes count as broken at random.
+        """
         to_host = self.backend.to_host
         weights = None if self.weights is None else to_host(self.weights)
-        truth = to_host(self.codes)[:, None] == np.arange(votes.shape[1])
-        shares = normalized(votes)
-        leaders = _leaders(shares)
-        wrong = 1 - leaders[truth] / leaders.sum(axis=1)
-        squares = np.square(shares - truth).sum(axis=1)
-        error, brier = (float(np.average(loss, weights=weights)) for loss in (wrong, squares))
-        return round(error, 12), round(brier, 12)
+        truth = to_host(self.codes), np.arange(len(self.codes))
+        # NumPy reduces a short last axis slowly, so the classes come first.
+        shares = normalized(np.ascontiguousarray(votes.transpose(2, 0, 1)), 0)
+        leaders = _leaders(shares, 0)
+        wrong = 1 - leaders[truth[0], :, truth[1]].T / leaders.sum(axis=0)
+        shares[truth[0], :, truth[1]] -= 1
+        squares = np.square(shares).sum(axis=0)
+        error, brier = (np.average(loss, 1, weights).round(12) for loss in (wrong, squares))
+        return list(zip(error.tolist(), brier.tolist(), strict=True))
 
 
 class VotingClassifier(ClassifierMixin, BaseEstimator, ABC):
@@ -94,15 +99,15 @@ class VotingClassifier(ClassifierMixin, BaseEstimator, ABC):
         return self.classes_[best]
 
 
-def normalized(votes: Host) -> Host:
-    """Each row's shares; equal ones where nobody voted."""
-    votes = votes + ~votes.any(axis=1, keepdims=True)
-    return votes / votes.sum(axis=1, keepdims=True)
+def normalized(votes: Host, axis: int = 1) -> Host:
+    """The classes' shares; equal ones where nobody voted."""
+    votes = votes + ~votes.any(axis, keepdims=True)
+    return votes / votes.sum(axis, keepdims=True)
 
 
 def on_backend(backend: Backend, X: Host) -> Sequence[Array]:
     return [backend.asarray(np.ascontiguousarray(column)) for column in X.T]
 
 
-def _leaders(shares: Host) -> Host:
-    return shares >= shares.max(axis=1, keepdims=True) * (1 - TIED)
+def _leaders(shares: Host, axis: int = 1) -> Host:
+    return shares >= shares.max(axis, keepdims=True) * (1 - TIED)

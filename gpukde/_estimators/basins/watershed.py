@@ -30,7 +30,6 @@ PADDING = 4.0  # bandwidths beyond the samples
 STRIDE, SHORTEST_STRIDE = 0.35, 0.04  # along the gradient, in bandwidths
 MOST_STRIDES = 400
 BORDER_DRAWS = 4  # per node, to share its mass between basins
-POINTS_AT_ONCE = {"cuda": 1 << 26}
 UNSURE = -2
 
 
@@ -278,7 +277,7 @@ class Watershed:
         lattice = Lattice(self._origin + self._low * width, self._step * width)
         table = backend.asarray(np.maximum(self._sure + 1.0, 0).reshape(1, *self._shape))
         result = xp.empty(len(columns[0]), np.int64)
-        together, unsure = POINTS_AT_ONCE.get(sample.backend_name, 1 << 19), []
+        together, unsure = backend.costs.portion, []
         for start in range(0, len(result), together):
             rows = Rows(
                 columns, None, np.array([start]), np.array([min(start + together, len(result))])

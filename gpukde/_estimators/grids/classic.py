@@ -34,7 +34,7 @@ def classic_grid(mixture: Mixture, nodes: Nodes, binning: str) -> Gridded:
                 "output's nodes and the kernel's reach; use a smaller size, at most 4 dimensions, "
                 "or the default method and binning"
             )
-        for members in portions(similar, math.prod(shape), sample.backend_name):
+        for members in portions(similar, math.prod(shape), sample.backend.costs):
             index = members if isinstance(members, slice) else sample.backend.asarray(members)
             part = mixture.take(members), nodes.take(members)
             values[index], mass[members] = _smooth(*part, order, margins, shape)

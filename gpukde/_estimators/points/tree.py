@@ -17,7 +17,6 @@ from ..mixture import Mixture
 
 LEAF, FAN = 64, 4
 MOST_DIMENSIONS = 4  # above this, boxes rule out too little
-PAIRS_AT_ONCE = {"cuda": 1 << 23}
 LINEAR_WIDTHS = 64  # the curve's cells are even this far from the centre, and then grow
 
 
@@ -98,7 +97,7 @@ class Tree:
             shift = sample.backend.asarray(sample.counts.cumsum() - sample.rows.last)
             skip = place[skip + shift[member]]
         result = xp.empty(len(points))
-        together = PAIRS_AT_ONCE.get(sample.backend_name, 1 << 18) // 128
+        together = sample.backend.costs.portion // 256
         for start in in_steps(range(0, len(points), together)):
             some = slice(start, start + together)
             job = Sums(points[some], member[some], None, None, None if skip is None else skip[some])

@@ -3,7 +3,7 @@
 from ..numpy.neighbors import KdTree
 from .threads import threads_for
 
-NEIGHBOR_NANOSECONDS = 300
+NEIGHBOR_NANOSECONDS = 30  # a quarter of the truth, since SciPy starts new threads for each search
 
 
 class ThreadedKdTree(KdTree):

@@ -16,7 +16,17 @@ class CudaBackend(Plain):
     # Estimates from the instruction and memory rates of an H100, not measurements. Rows that miss
     # the shared-memory tile go at the rate of global atomics.
     costs = Costs(
-        row=0.0015, add=0.0005, run=0.0003, cell=0.2, share=0.2, pair=0.005, cached=5e5, miss=10
+        row=0.0015,
+        add=0.0005,
+        run=0.0003,
+        cell=0.2,
+        share=0.2,
+        pair=0.005,
+        cached=5e5,
+        miss=10,
+        array_term=0.05,
+        chunk=1 << 22,
+        portion=1 << 24,
     )
 
     def __init__(self, large_tiles: bool = True) -> None:

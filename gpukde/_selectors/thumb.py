@@ -4,10 +4,8 @@ import numpy as np
 
 from gpukde_kernels.rows import Host
 
-from .._inputs.sample import Sample
-from .quantiles import quantiles
-
-ORDINARY_RANGE = 1e-100, 1e100  # whose squares are far from the float limits
+from .._inputs.sample import ORDINARY_RANGE, Sample
+from .._plan.quantiles import quantiles
 
 
 def degenerate(sample: Sample) -> Host:

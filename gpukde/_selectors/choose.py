@@ -12,8 +12,7 @@ from .._inputs.arrays import in_column_order
 from .._inputs.options import check_choice, small_array
 from .._inputs.read import Layout
 from .._inputs.sample import Sample
-from .._selectors import cross_validation, matrix, rules
-from . import thumb
+from . import cross_validation, matrix, rules, thumb
 from .covariance import COLLINEAR, scott_covariance, smallest_correlation
 
 # A rule gets only members with weight and with spread on every axis, and returns `(members, d)`.
