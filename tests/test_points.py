@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import gpukde
+from gpukde._backends import load
 from gpukde._estimators.points import density
 
 from . import cases, naive
@@ -73,6 +74,23 @@ def test_many_far_clusters_get_fields_of_their_own(backend, monkeypatch):
     check(
         rng.normal(size=(3000, 2)) + 1e5 * rng.integers(4, size=(3000, 1)), backend, bandwidth=0.3
     )
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "biweight"])
+@pytest.mark.parametrize("members", [1, 2])
+def test_a_hollow_tree_answers_in_the_tails_and_then_in_the_bulk(
+    backend, kernel, members, monkeypatch
+):
+    monkeypatch.setattr(load(backend), "costs", load(backend).costs._replace(pair=0.5))
+    rng = np.random.default_rng(0)
+    x, weights = rng.standard_t(3, (members, 8000, 4)), rng.random(8000) * (rng.random(8000) > 0.1)
+    model = {"bandwidth": 0.1, "weights": weights, "kernel": kernel}
+    kde, farthest = gpukde.KDE(x, backend=backend, **model), np.argsort(-abs(x[0]).max(axis=1))
+    for rows, hollow in ((farthest[:400], True), (farthest[::10], False)):
+        points = x[0, rows] + 0.1 * rng.normal(size=(len(rows), 4))
+        expected = [naive.Exact(one, **model).logpdf(points) for one in x]
+        assert_allclose(kde.logpdf(points), expected, atol=1e-2, rtol=1e-12)
+        assert (kde._fit.estimate().points()._tree.hollow is not None) == hollow
 
 
 @pytest.mark.parametrize("method", ["binned", "exact"])

@@ -158,6 +158,15 @@ def test_the_condensed_subset_labels_every_row(backend):
     assert_array_equal(model.predict(x)[:-4], y[:-4])
 
 
+def test_cutting_blocks_up_keeps_the_same_subset(backend, monkeypatch):
+    rng = np.random.default_rng(0)
+    x, y = rng.standard_normal((600, 2)), rng.integers(2, size=600)
+    whole = CondensedNearestNeighbors(backend=backend).fit(x, y).sample_indices_
+    for name, size in {"LEAST_BLOCK": 40, "MOST_COMPARED": 40, "MOST_BLOCKS": 1}.items():
+        monkeypatch.setattr(f"gpukde.sklearn._condensed.{name}", size)
+    assert_array_equal(CondensedNearestNeighbors(backend=backend).fit(x, y).sample_indices_, whole)
+
+
 def test_pipelines_and_searches():
     rng = np.random.default_rng(0)
     x = rng.standard_normal((500, 2))

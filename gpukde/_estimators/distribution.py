@@ -16,6 +16,7 @@ from .points.queries import Queries
 
 LEVEL_SIZES = {1: 4096, 2: 400, 3: 100}  # the least nodes per axis from which levels are counted
 HEAVIEST_NODE = 0.008  # a node's share of the mass, above which a grid is too coarse
+TRIALS_AT_ONCE = 512  # points at which `cdf` takes little longer than at one
 LEVEL_DRAWS = 1 << 17  # where no grid holds the mass; the mass is then off by about 0.001
 
 
@@ -42,7 +43,7 @@ def _weight_below(estimate: Estimate) -> tuple[WeightBelow, Array]:
 
 
 def ppf(estimate: Estimate, levels: Queries) -> Array:
-    """By bisection, to well within what the distribution function resolves."""
+    """By cutting a bracket into parts, to well within what the distribution function resolves."""
     backend, xp, mixture = estimate.sample.backend, estimate.sample.xp, estimate.mixture
     (q,), member, summary = levels.columns, levels.member(backend), mixture.sample.summary
     reach, box = mixture.width * mixture.kernel.reach(1e-16), estimate.domain()[0]
@@ -51,12 +52,17 @@ def ppf(estimate: Estimate, levels: Queries) -> Array:
     low, high, least, most = (backend.asarray(side[:, 0])[member] for side in (*bracket, *ends))
     close = backend.asarray(0.01 * mixture.tol * np.minimum(mixture.width, bracket[1] - bracket[0]))
     close = close[member, 0]
+    trials = min(63, TRIALS_AT_ONCE // len(q)) | 1  # odd, so that the middle is among them
+    along, each = xp.arange(trials + 2) / (trials + 1), xp.arange(len(q))
     while True:
         middle = low / 2 + high / 2
         if not bool(((high - low > close) & (low < middle) & (middle < high)).any()):
             break
-        under = cdf(estimate, Queries((middle,), levels.counts)) < q
-        low, high = xp.where(under, middle, low), xp.where(under, high, middle)
+        marks = low[:, None] * (1 - along) + high[:, None] * along
+        marks = xp.clip(marks, low[:, None], high[:, None])
+        tried = Queries((marks[:, 1:-1].ravel(),), levels.counts * trials)
+        under = (cdf(estimate, tried).reshape(-1, trials) < q[:, None]).sum(axis=1)
+        low, high = marks[each, under], marks[each, under + 1]
     return xp.where(q == 0, least, xp.where(q == 1, most, xp.where(xp.isnan(q), np.nan, middle)))
 
 
@@ -78,7 +84,9 @@ def _draw_locally(estimate: Estimate, member: int, count: int, rng: np.random.Ge
         size = missing if kept > 0.999 else int(min(1.05 * missing / kept + 16, 1 << 22))
         points = mixture.sample.draw(rng.random(size))[0]
         points += mixture.width * mixture.kernel.draw(rng, points.shape)
-        found.append(points[((points >= low[0]) & (points <= high[0])).all(axis=1)])
+        if estimate.support is not None:
+            points = points[((points >= low[0]) & (points <= high[0])).all(axis=1)]
+        found.append(points)
         missing -= len(found[-1])
     return np.concatenate(found)[:count]
 

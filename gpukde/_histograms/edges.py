@@ -10,6 +10,7 @@ import numpy as np
 
 from gpukde_kernels.rows import Host
 
+from .._inputs.arrays import on_host
 from .._inputs.options import check_choice, small_array
 from .._inputs.sample import Sample
 from .._plan.extent import read_extent
@@ -18,7 +19,11 @@ from .counts import count
 RULES = ("auto", "fd", "rice", "scott", "sqrt", "sturges")
 MOST_CELLS = 1 << 26
 MOST_SORTED = 1 << 15  # rows
-QUARTILE_BINS, QUARTILE_PASSES = 1 << 14, 6
+SORT_NANOSECONDS, MOST_EVER_SORTED = 5, 1 << 22  # per row; where counting is slower than that
+QUARTILE_BINS, QUARTILE_PASSES = (
+    (1 << 13, 1 << 17),
+    6,
+)  # so that one pass mostly settles it
 
 
 class _Inside(NamedTuple):
@@ -142,8 +147,10 @@ def _interquartile_ranges(sample: Sample, axis: int, inside: _Inside) -> Iterato
 
     The number of bins is a step function of the range, so no fixed accuracy would match NumPy.
     """
-    if sample.like.weights is None and sample.sortable(MOST_SORTED)[0]:
-        x = np.sort(sample.column(axis).nearby().on_host()[0][:, 0])
+    most = MOST_EVER_SORTED if 2 * sample.backend.costs.row > SORT_NANOSECONDS else MOST_SORTED
+    if sample.like.weights is None and sample.sortable(most)[0]:
+        (column,) = sample.column(axis).nearby().rows.packed().columns
+        x = np.sort(on_host(column)).astype(np.float64, copy=False)
         x = x[x.searchsorted(inside.low) : x.searchsorted(inside.high, "right")]
         lower, upper = (_percentile(x, level) for level in (0.25, 0.75))
         yield np.full(3, upper - lower)
@@ -152,11 +159,19 @@ def _interquartile_ranges(sample: Sample, axis: int, inside: _Inside) -> Iterato
     ranks, part = np.floor(places)[:, None] + [0, 1], places % 1
     targets = (np.minimum(ranks, inside.size - 1) + 0.5) * inside.weight / inside.size
     low, high = np.full((2, 2), inside.low), np.full((2, 2), inside.high)
+    below = np.zeros((2, 2))  # the weight under `low`
+    bins = int(np.clip(inside.size // 16, *QUARTILE_BINS))
     for _ in range(QUARTILE_PASSES):
-        edges = np.unique(np.r_[inside.low, np.linspace(low, high, QUARTILE_BINS + 1).ravel()])
-        masses = sample.backend.to_host(count(sample, [edges], [axis])[0])
-        found = np.minimum(masses.cumsum().searchsorted(targets), len(edges) - 2)
-        low, high = edges[found], edges[found + 1]
+        # Even edges count several times as fast as uneven ones, so each stretch has its own pass.
+        starts, stops = low.copy(), high.copy()
+        for start, stop in set(zip(starts.flat, stops.flat, strict=True)):
+            some = (starts == start) & (stops == stop)
+            edges = np.unique(np.linspace(start, stop, bins + 1))
+            masses = sample.backend.to_host(count(sample, [edges], [axis])[0])
+            after = below[some][0] + masses.cumsum()
+            found = np.minimum(after.searchsorted(targets[some]), len(edges) - 2)
+            low[some], high[some] = edges[found], edges[found + 1]
+            below[some] = after[found] - masses[found]
         lower, upper = (ends[:, 0] + part * (ends[:, 1] - ends[:, 0]) for ends in (low, high))
         yield np.array([lower[1] - upper[0], lower[1] - lower[0], upper[1] - lower[0]])
 

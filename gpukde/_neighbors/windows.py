@@ -81,7 +81,7 @@ class Neighbors:
         """
         xp, sites = self.backend.xp, len(self.row)
         points = xp.stack(list(columns), axis=1)
-        pending = xp.flatnonzero(xp.isfinite(points).all(axis=1))
+        pending = xp.flatnonzero(xp.isfinite(xp.stack(list(columns))).all(axis=0))
         points, width = xp.clip(points / self._unit, -FARTHEST, FARTHEST), k + 1
         while len(pending):
             width, unfinished = min(width, sites), []

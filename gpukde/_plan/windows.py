@@ -11,6 +11,8 @@ from .lattices import MOST_CELLS, plan_field
 
 PROBES = 64
 CELLS_PER_ROW = 1000  # above this, exact sums over a row's few neighbours are cheaper
+CELLS_PER_SORTED_ROW = 10  # as dear as making a row ready for those sums
+FEW_CELLS = 1 << 16  # too few to be worth saving
 MEMBERS_AT_ONCE = 256
 
 
@@ -26,14 +28,22 @@ class Region(NamedTuple):
 
 
 def busy_region(
-    sample: Sample, width: Host, reach: float, error: float, guide: Sample | None = None
+    sample: Sample,
+    width: Host,
+    reach: float,
+    error: float,
+    guide: Sample | None = None,
+    served: Host | None = None,
 ) -> Region:
-    """Around the busiest part of the samples, or of `guide`."""
+    """Around the busiest part of the samples, or of `guide`.
+
+    `served` is how many exact sums a lattice could spare each member; by default, one per row.
+    """
     summary, d = sample.summary, sample.d
     spans = (summary.high - summary.low) / width
     smallest = (4 * reach + 2) ** d
     volumes = np.maximum(spans, 1).prod(axis=1)
-    small = volumes <= np.maximum(sample.counts / 4 / 3**d, max(smallest, (1 << 16) / 3**d))
+    small = volumes <= np.maximum(sample.counts / 4 / 3**d, max(smallest, FEW_CELLS / 3**d))
     everything = summary.low, summary.high
     if small.all():
         return Region(everything, everything, np.zeros(sample.members), small)
@@ -44,10 +54,13 @@ def busy_region(
     sides = _sides(spans + padding, cells / density**d) - padding
     sides = np.maximum(sides, 2) * width
     probes, weights = (guide or sample).probe(PROBES)
+    served = sample.counts if served is None else served
+    worth = CELLS_PER_ROW * served + CELLS_PER_SORTED_ROW * sample.counts
+    facts = probes, weights, sides, width / density, worth
     low, high = np.empty((2, sample.members, d))
     for start in range(0, sample.members, MEMBERS_AT_ONCE):
         some = slice(start, start + MEMBERS_AT_ONCE)
-        low[some], high[some] = _busiest(probes[some], weights[some], sides[some])
+        low[some], high[some] = _worthwhile(*(part[some] for part in facts))
     low, high = np.where(small[:, None], everything, (low, high))
 
     inside = sample.summarize((low, high))
@@ -67,6 +80,29 @@ def _sides(spans: Host, volume: Host) -> Host:
         side = np.maximum(side, volume ** (1 / (spans.shape[1] - axis)))
         volume = volume / np.minimum(span, side)
     return side[:, None] + 0 * spans.clip(0, 1)
+
+
+def _worthwhile(probes: Host, weights: Host, sides: Host, step: Host, worth: Host) -> Window:
+    """The busiest box, halved while that saves more cells than the probes it loses are `worth`."""
+    shares = weights / weights.sum(axis=1, keepdims=True)
+
+    def cost(low: Host, high: Host) -> tuple[Host, Host]:
+        outside = ((probes < low[:, None]) | (probes > high[:, None])).any(axis=2)
+        return ((high - low) / step + 1).prod(axis=1), np.vecdot(shares, outside) * worth
+
+    box = np.stack(_busiest(probes, weights, sides))
+    cells, lost = cost(*box)
+    unseen = FEW_CELLS + worth / PROBES  # what a smaller box may lose that no probe shows
+    while (cells > unseen).any():
+        sides = (box[1] - box[0]) * 0.5 ** (1 / step.shape[1])
+        smaller = np.stack(_busiest(probes, weights, sides))
+        fewer, more = cost(*smaller)
+        better = fewer + more + unseen < cells + lost
+        if not better.any():
+            break
+        box = np.where(better[:, None], smaller, box)
+        cells, lost = np.where(better, (fewer, more), (cells, lost))
+    return box[0], box[1]
 
 
 def _busiest(probes: Host, weights: Host, sides: Host) -> Window:

@@ -18,6 +18,8 @@ from ._neighbors_classifier import Voters
 from ._votes import Labelled, VotingClassifier
 
 LEAST_BLOCK, MOST_BLOCKS = 2048, 64  # rows that share one search
+# A row that joins is compared with all the later ones of its block, so a busy block is cut up.
+MOST_COMPARED, MOST_PARTS = LEAST_BLOCK, 32
 
 
 class CondensedNearestNeighbors(VotingClassifier):
@@ -63,23 +65,38 @@ class CondensedNearestNeighbors(VotingClassifier):
 
 
 def _condense(rows: Labelled, classes: int) -> Host:
-    backend, size = rows.backend, len(rows.codes)
-    x, codes = backend.to_host(backend.xp.stack(rows.columns)), backend.to_host(rows.codes)
-    step = max(LEAST_BLOCK, size // MOST_BLOCKS)
-    blocks = [slice(start, start + step) for start in range(0, size, step)]
+    size = len(rows.codes)
+    blocks = _blocks(size, MOST_BLOCKS)
     gaps = np.full((2, size), np.inf)  # to the nearest member of the row's class, and of another
     kept, count, seen = np.empty(size, np.int64), 0, [-1] * len(blocks)
     while min(seen) < count:
         for number, block in enumerate(blocks):
-            if news := len(kept[max(seen[number], 0) : count]):
-                members = Voters(rows.take(backend.asarray(kept[count - news : count])), classes)
-                np.minimum(gaps[:, block], _gaps(members, rows.take(block)), out=gaps[:, block])
-            joined = _visit(x[:, block], codes[block], gaps[:, block])
+            joined = _meet_and_visit(rows, classes, gaps, block, kept[max(seen[number], 0) : count])
             # The block's earlier rows have not yet met those that joined after them.
             seen[number] = count
-            kept[count : count + len(joined)] = np.add(joined, block.start)
+            kept[count : count + len(joined)] = joined
             count += len(joined)
     return kept[:count]
+
+
+def _blocks(size: int, most: int, start: int = 0) -> list[slice]:
+    step, stop = max(LEAST_BLOCK, size // most), start + size
+    return [slice(first, min(first + step, stop)) for first in range(start, stop, step)]
+
+
+def _meet_and_visit(rows: Labelled, classes: int, gaps: Host, block: slice, news: Host) -> Host:
+    """The rows of a block that join, once it has met the members that are new to it."""
+    backend, own = rows.backend, rows.take(block)
+    if len(news):
+        members = Voters(rows.take(backend.asarray(news)), classes)
+        np.minimum(gaps[:, block], _gaps(members, own), out=gaps[:, block])
+    if _wrong(*gaps[:, block]).sum() <= MOST_COMPARED:
+        x, codes = backend.to_host(backend.xp.stack(own.columns)), backend.to_host(own.codes)
+        return block.start + np.array(_visit(x, codes, gaps[:, block]), np.int64)
+    joined = np.empty(0, np.int64)
+    for part in _blocks(len(own.codes), MOST_PARTS, block.start):
+        joined = np.r_[joined, _meet_and_visit(rows, classes, gaps, part, joined)]
+    return joined
 
 
 def _gaps(members: Voters, rows: Labelled) -> Host:
@@ -87,9 +104,11 @@ def _gaps(members: Voters, rows: Labelled) -> Host:
     xp = rows.backend.xp
     gaps = xp.empty((2, len(rows.codes)))
     for window in members.neighbors.windows(rows.columns, 1):
-        own = members.codes[window.site] == rows.codes[window.place, None]
+        # NumPy reduces a short last axis slowly, so the neighbours come first.
+        distance, site = window.distance.T.copy(), window.site.T.copy()
+        own = members.codes[site] == rows.codes[window.place]
         for kind, chosen in enumerate((own, ~own)):
-            gaps[kind][window.place] = xp.where(chosen, window.distance, np.inf).min(axis=1)
+            gaps[kind][window.place] = xp.where(chosen, distance, np.inf).min(axis=0)
     return rows.backend.to_host(gaps)
 
 

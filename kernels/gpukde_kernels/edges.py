@@ -2,12 +2,14 @@
 
 They count into one more bin at each end of every axis, so that no row needs a branch.
 
-The compiled ones first guess a row's bin in fixed point, as if the edges were even. The guess never
+They first guess a row's bin in fixed point, as if the edges were even. The guess never
 falls as the value rises, so it is right unless it is nearer a whole number than some edge's own
 guess is. Only those rows are compared with the edges: almost none for even edges, and all for
 uneven ones.
 """
 
+import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,10 +20,10 @@ LOW, SCALE, BINS, SHIFT, MARGIN, START = range(6)  # the entries of an axis's fr
 
 
 def frames_and_ends(edges: Sequence[Host]) -> tuple[Host, Host]:
-    """How to guess along each axis, and all the axes' `half_open` edges in one array."""
-    starts = np.cumsum([0, *map(len, edges)])
+    """How to guess along each axis, and all the axes' half-open edges in one array."""
+    starts = itertools.accumulate(map(len, edges), initial=0)
     frames = np.array([_frame(axis, start) for axis, start in zip(edges, starts, strict=False)])
-    return frames, np.concatenate([half_open(axis) for axis in edges])
+    return frames, np.concatenate([_half_open(axis) for axis in edges])
 
 
 @np.errstate(all="ignore")
@@ -34,9 +36,9 @@ def _frame(edges: Host, start: int) -> tuple[float, ...]:
     return edges[0], scale, bins, shift, margin if margin < one / 2 else one, start
 
 
-def half_open(edges: Host) -> Host:
+def _half_open(edges: Host) -> Host:
     """Edges whose last bin is open on the right like the others, and holds the same values."""
-    return np.append(edges[:-1], np.nextafter(edges[-1], np.inf))
+    return np.concatenate([edges[:-1], [math.nextafter(edges[-1], math.inf)]])
 
 
 def padded_shape(edges: Sequence[Host]) -> tuple[int, ...]:

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from gpukde_kernels.interface import Sums
 from gpukde_kernels.rows import Array, Host
 
 from ..._inputs.sample import Sample
@@ -66,10 +67,11 @@ class PointDensity:
         if mixture.method != "exact" and sample.d <= 3:
             all_pairs = self._pair_nanoseconds(np.maximum(queries.counts, EXPECTED_POINTS))
             all_pairs = np.inf if mixture.method == "binned" else all_pairs
-            if not mixture.kernel.compact and all_pairs > self._field_nanoseconds():
+            if mixture.kernel.compact:
+                if sample.d == 1 and all_pairs > self._line_nanoseconds():
+                    return self._from_line(queries, relative)
+            elif all_pairs > FIXED_NANOSECONDS and all_pairs > self._field_nanoseconds():
                 return self._from_fields(queries, relative)
-            if mixture.kernel.compact and sample.d == 1 and all_pairs > self._line_nanoseconds():
-                return self._from_line(queries, relative)
         return sample.xp.full(len(queries.columns[0]), np.nan)
 
     def logs_without(self, queries: Queries, own: Array, tol: float) -> tuple[Array, Array]:
@@ -82,28 +84,38 @@ class PointDensity:
 
     def exact_logs(self, queries: Queries, relative: bool, skip: Array | None = None) -> Array:
         """Log heights; NaN at a NaN point. `skip` names a row to leave out of each."""
-        mixture, backend, xp = self.mixture, self.mixture.sample.backend, self.mixture.sample.xp
+        backend, xp = self.mixture.sample.backend, self.mixture.sample.xp
         points, member = queries.points(backend), queries.member(backend)
         result = xp.where(xp.isnan(points).any(axis=1), np.nan, -np.inf)
         finite = xp.flatnonzero(xp.isfinite(points).all(axis=1))
-        job = points[finite], member[finite], None if skip is None else skip[finite]
-        prunable = mixture.method != "exact" and mixture.sample.d <= MOST_DIMENSIONS
-        prunable = prunable and bool(mixture.sample.summary.weight.all())
-        tree_cost = self._tree_nanoseconds(len(finite))
-        if prunable and self._pair_nanoseconds(queries.counts) > tree_cost:
-            self._tree = self._tree or Tree(mixture)
-            result[finite] = self._tree.logs(*job, relative)
-        elif len(finite):
-            result[finite] = all_rows(mixture, *job)[0]
+        job = Sums(
+            points[finite], member[finite], None, None, None if skip is None else skip[finite]
+        )
+        if len(finite):
+            result[finite] = self._sum(job, queries.counts, relative, True)
         return result
+
+    def _sum(self, job: Sums, counts: Host, relative: bool, hollow: bool) -> Array:
+        """By a tree where that pays, and by a `hollow` one if that is allowed."""
+        mixture, sample, tree = self.mixture, self.mixture.sample, self._tree
+        tree = tree if tree is None or hollow or tree.hollow is None else None
+        sorting = 0 if tree else float(sample.counts.sum()) * TREE_ROW_NANOSECONDS
+        hollow &= sorting > FIXED_NANOSECONDS
+        cost = FIXED_NANOSECONDS + sorting + len(job.points) * TREE_POINT_NANOSECONDS
+        prunable = mixture.method != "exact" and sample.d <= MOST_DIMENSIONS
+        if not (prunable and self._pair_nanoseconds(counts) > cost and sample.summary.weight.all()):
+            return all_rows(mixture, job.points, job.member, job.skip)[0]
+        self._tree = tree = tree or Tree(mixture, job if hollow else None)
+        logs = tree.logs(job.points, job.member, job.skip, relative)
+        if tree.hollow is not None and len(left := sample.xp.flatnonzero(sample.xp.isnan(logs))):
+            job = Sums(*(None if part is None else part[left] for part in job))
+            counts = sample.backend.to_host(sample.xp.bincount(job.member, minlength=len(counts)))
+            logs[left] = self._sum(job, counts, relative, False)
+        return logs
 
     def _pair_nanoseconds(self, points: Host) -> float:
         sample = self.mixture.sample
         return float(points @ sample.counts.astype(float)) * sample.backend.costs.pair
-
-    def _tree_nanoseconds(self, points: int) -> float:
-        rows = 0 if self._tree else float(self.mixture.sample.counts.sum())
-        return FIXED_NANOSECONDS + rows * TREE_ROW_NANOSECONDS + points * TREE_POINT_NANOSECONDS
 
     def _line_nanoseconds(self) -> float:
         return FIXED_NANOSECONDS + float(self.mixture.sample.counts.sum()) * LINE_ROW_NANOSECONDS
@@ -132,7 +144,7 @@ class PointDensity:
         if relative in self._fields:
             region, fields = self._fields[relative]
         else:
-            region = self._region(self.mixture, relative, None)
+            region = self._region(self.mixture, relative, None, queries.counts)
             fields = self._remember(relative, region, self._build(self.mixture, region, relative))
         result = self._read(fields, queries, relative or not region.whole.all())
         while not region.whole.all():
@@ -155,8 +167,13 @@ class PointDensity:
         if not finite.any():
             return sample.xp.full(len(queries.columns[0]), np.nan)
         members = members[finite]
-        part = self.mixture.take(members)
-        region = self._region(part, relative, guide.take(members))
+        part, guide = self.mixture.take(members), guide.take(members)
+        region = self._region(part, relative, guide, queries.counts[members])
+        spans = ((region.window[1] - region.window[0]) / part.width).mean(axis=0).tolist()
+        each = plan_field(sample.backend.costs, 0, spans, self._error(relative))[0]
+        cost = each * len(members) * (trust.DEARER if relative else 1)
+        if cost > guide.summarize(region.window).weight.sum() * TREE_POINT_NANOSECONDS:
+            return sample.xp.full(len(queries.columns[0]), np.nan)
         fields = ((members[some], field) for some, field in self._build(part, region, relative))
         return self._read(fields, queries, True)
 
@@ -171,9 +188,11 @@ class PointDensity:
     def _error(self, relative: bool) -> float:
         return (trust.FIELD_ERROR if relative else FIELD_ERROR) * self.mixture.tol
 
-    def _region(self, mixture: Mixture, relative: bool, guide: Sample | None) -> Region:
-        reach = self._reach(relative)
-        return busy_region(mixture.sample, mixture.width, reach, self._error(relative), guide)
+    def _region(
+        self, mixture: Mixture, relative: bool, guide: Sample | None, served: Host
+    ) -> Region:
+        reach, error = self._reach(relative), self._error(relative)
+        return busy_region(mixture.sample, mixture.width, reach, error, guide, served)
 
     def _build(
         self, mixture: Mixture, region: Region, relative: bool

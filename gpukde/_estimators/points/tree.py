@@ -2,6 +2,9 @@
 
 The samples are sorted along a Z-shaped curve and cut into leaves. A tree of bounding boxes over
 the leaves is then walked for all the points at once, a level at a time.
+
+Points that need exact sums mostly lie in the tails. So a tree may be *hollow*: it leaves the bulk
+unsorted, as one box, and has no answer where that box could matter.
 """
 
 import math
@@ -11,12 +14,13 @@ import numpy as np
 
 from gpukde_kernels.interface import Sums
 from gpukde_kernels.progress import in_steps
-from gpukde_kernels.rows import Array, Rows
+from gpukde_kernels.rows import Array, Host, Rows
 
 from ..mixture import Mixture
 
 LEAF, FAN = 64, 4
 MOST_DIMENSIONS = 4  # above this, boxes rule out too little
+CLEARANCE = 10.0  # widths from a hollow to the points, so that a near neighbour outweighs it all
 LINEAR_WIDTHS = 64  # the curve's cells are even this far from the centre, and then grow
 
 
@@ -26,8 +30,26 @@ class _Level(NamedTuple):
     weight: Array
 
 
+def _hollow(mixture: Mixture, centre: Host, avoided: Sums) -> _Level | None:
+    """A box about each member's centre. A point limits the side beyond which it lies farthest."""
+    sample, width = mixture.sample, mixture.width
+    points, member = map(sample.backend.to_host, avoided[:2])
+    offsets = (points - centre[member]) / width[member]
+    offsets, room = np.hstack([-offsets, offsets]), np.full((sample.members, 2 * sample.d), np.inf)
+    np.minimum.at(room, (member, offsets.argmax(axis=1)), offsets.max(axis=1))
+    below, above = np.split(room - (1.01 if mixture.kernel.compact else CLEARANCE), 2, axis=1)
+    low, high = centre - below * width, centre + above * width
+    low[:, 0] = np.maximum(low[:, 0], np.nextafter(sample.summary.low[:, 0], np.inf))  # keeps a row
+    weight = sample.summarize((low, high)).weight
+    if weight / sample.summary.weight @ sample.counts < sample.counts.sum() / 2:
+        return None
+    corners = (np.vstack([side.T, np.arange(sample.members)]) for side in (low, high))
+    return _Level(*map(sample.backend.asarray, (*corners, np.log(weight))))
+
+
 class Tree:
-    def __init__(self, mixture: Mixture) -> None:
+    def __init__(self, mixture: Mixture, avoided: Sums | None = None) -> None:
+        """It is hollow if most of the weight lies clear of the `avoided` points."""
         sample, xp, move = mixture.sample, mixture.sample.xp, mixture.sample.backend.asarray
         self._mixture, self._width = mixture, move(np.ascontiguousarray(mixture.width.T))
         centre = np.median(sample.probe(15)[0], axis=1)
@@ -36,8 +58,14 @@ class Tree:
         self._range = float(np.arcsinh(farthest / (LINEAR_WIDTHS * mixture.width)).max()) + 1e-9
 
         chunk = sample.whole()
-        present = None if chunk.weights is None else xp.flatnonzero(chunk.weights > 0)
-        chunk = chunk if chunk.weights is None else chunk.keep(chunk.weights > 0)
+        wanted = None if chunk.weights is None else chunk.weights > 0
+        self.hollow = None if avoided is None else _hollow(mixture, centre, avoided)
+        if self.hollow is not None:
+            alone = chunk._replace(member=0) if sample.members == 1 else chunk
+            outside = ~alone.within(self.hollow.low.T, self.hollow.high.T)
+            wanted = outside if wanted is None else wanted & outside
+        present = None if wanted is None else xp.flatnonzero(wanted)
+        chunk = chunk if present is None else chunk.each_array(lambda array: array[present])
         keys = self._keys(chunk.columns, chunk.member if sample.members > 1 else 0)
         order = xp.argsort(keys)
         self._sorted_keys, self._order = keys[order], order if present is None else present[order]
@@ -49,10 +77,8 @@ class Tree:
         member = np.arange(sample.members).repeat(leaves)
         rank = np.arange(len(member)) - (leaves.cumsum() - leaves)[member]
         first = self._rows.first[member] + LEAF * rank
-        self._first, self._last = (
-            move(first),
-            move(np.minimum(first + LEAF, self._rows.last[member])),
-        )
+        last = np.minimum(first + LEAF, self._rows.last[member])
+        self._first, self._last = move(first), move(last)
         self._levels = self._build(move(member.astype(np.float64)))
 
     def _keys(self, columns: list[Array], member: Array) -> Array:
@@ -89,7 +115,7 @@ class Tree:
         return [level._replace(weight=xp.log(level.weight)) for level in reversed(levels)]
 
     def logs(self, points: Array, member: Array, skip: Array | None, relative: bool) -> Array:
-        """Log heights, off by `tol / 2` of themselves if `relative`, else of the highest."""
+        """Log heights, off by `tol` of themselves if `relative`, else of the highest; or NaN."""
         sample, xp = self._mixture.sample, self._mixture.sample.xp
         if skip is not None:  # from the sample's rows to the sorted ones
             place = xp.full(int(sample.counts.sum()), -1)
@@ -101,16 +127,18 @@ class Tree:
         for start in in_steps(range(0, len(points), together)):
             some = slice(start, start + together)
             job = Sums(points[some], member[some], None, None, None if skip is None else skip[some])
-            result[some] = self._walk(job, self._floor(job, relative))
+            floor = self._floor(job, relative)
+            result[some] = logs = self._walk(job, floor)
+            if self.hollow is not None:
+                most = self._bounds(self.hollow, job, xp.arange(len(logs)), job.member)
+                allowed = xp.maximum(logs, floor) + math.log(self._mixture.tol / 4)
+                result[some] = xp.where(most > allowed, np.nan, logs)
         return result
 
     def _floor(self, job: Sums, relative: bool) -> Array:
         """A lower bound on the log height to which the error is held."""
-        sample, xp, move = (
-            self._mixture.sample,
-            self._mixture.sample.xp,
-            self._mixture.sample.backend.asarray,
-        )
+        sample = self._mixture.sample
+        xp, move = sample.xp, sample.backend.asarray
         if not relative or self._mixture.kernel.compact:
             return move(np.log(sample.summary.weight / sample.counts))[job.member]
         each = xp.arange(len(job.points))

@@ -22,6 +22,7 @@ FIELD_ERROR = 0.05  # the share of `tol` that the binning is planned for
 SLACK = 1.2  # in `tol`, for each of the two parts of the error
 RELATIVE_ERROR = 2 * SLACK + 0.3  # with the samples out of reach
 WIDER = 1.5
+DEARER = 5  # than a plain field, for its two long filters
 
 
 def trusted_field(

@@ -1,38 +1,50 @@
-"""Counting into bins with exact edges."""
+"""Counting into bins with exact edges, from the guess that `edges.py` describes."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from ..edges import half_open, padded_shape, unpadded
+from ..edges import BINS, LOW, MARGIN, SCALE, SHIFT, START, frames_and_ends, padded_shape, unpadded
 from ..interface import Tally
 from ..rows import Host, Rows
-from .chunks import chunks, present
+from .chunks import SIZE, chunks, present
 
 
 @np.errstate(all="ignore")
 def count(rows: Rows, edges: Sequence[Host]) -> tuple[Host, Tally]:
     d, shape = len(edges), padded_shape(edges)
-    limits = [np.r_[-np.inf, half_open(axis), np.inf] for axis in edges]
+    frames, ends = frames_and_ends(edges)
     cells = np.zeros((1 + len(rows.columns) - d, math.prod(shape)))
     weight, bad = np.zeros((2, 1))
-    for chunk in chunks(rows):
+    for chunk in chunks(rows, 2 * SIZE):
         chunk = present(chunk, weight, bad)
-        amounts, index = 1.0 if chunk.weights is None else chunk.weights, 0
-        for x, ends, size in zip(chunk.columns, limits, shape, strict=False):
-            index = index * size + _bins(x, ends)
-        np.add.at(cells[0], index, amounts)
-        for channel, carried in zip(cells[1:], chunk.columns[d:], strict=True):
-            np.add.at(channel, index, amounts * carried)
+        index = _bins(chunk.columns[0], frames[0], ends)
+        for x, frame, size in zip(chunk.columns[1:], frames[1:], shape[1:], strict=False):
+            index = index * size + _bins(x, frame, ends)
+        _add(cells[0], index, chunk.weights)
+        for channel, y in zip(cells[1:], chunk.columns[d:], strict=True):
+            _add(channel, index, y if chunk.weights is None else chunk.weights * y)
     return unpadded(cells.T, shape), Tally(weight + cells[0].sum(), bad)
 
 
-def _bins(x: Host, ends: Host) -> Host:
-    """Guess as if the edges were even, and search where that is wrong."""
-    bins = len(ends) - 3
-    place = (x - ends[1]) * (bins / (ends[-2] - ends[1])) + 1
-    guess = np.fmin(np.fmax(place, 0), bins + 1).astype(np.intp)
-    wrong = np.flatnonzero((x < ends[guess]) | (x >= ends[1:][guess]))
-    guess[wrong] = ends.searchsorted(x[wrong], "right") - 1
+def _add(cells: Host, index: Host, amounts: Host | None) -> None:
+    if len(cells) < len(index):
+        cells += np.bincount(index, amounts, len(cells))
+    else:
+        np.add.at(cells, index, 1.0 if amounts is None else amounts)
+
+
+def _bins(x: Host, frame: Host, ends: Host) -> Host:
+    bins, shift, margin, start = (int(frame[entry]) for entry in (BINS, SHIFT, MARGIN, START))
+    one, ends = 1 << shift, ends[start : start + bins + 1]
+    if margin >= one:
+        return ends.searchsorted(x, "right")
+    guess = x - frame[LOW]
+    guess *= frame[SCALE]
+    guess = guess.clip(-one / 2, (bins + 0.5) * one, out=guess).astype(np.int32)
+    guess += one + margin
+    unsure = np.flatnonzero(guess & one - 1 <= 2 * margin)
+    guess >>= shift
+    guess[unsure] = ends.searchsorted(x[unsure], "right")
     return guess
