@@ -85,7 +85,7 @@ def default_size(extent: Window, bandwidth: Host) -> tuple[int, ...]:
     members, d = bandwidth.shape
     spans = (extent[1] - extent[0]) / bandwidth
     wanted = 2 * spans[0] if members == 1 else 2 * np.quantile(spans, 0.9, axis=0)
-    sizes = np.clip(np.ceil(wanted - 1e-6) + 1, LEAST_SIZE[d], MOST_SIZE[d])
+    sizes = np.minimum(np.maximum(np.ceil(wanted - 1e-6) + 1, LEAST_SIZE[d]), MOST_SIZE[d])
     return check_size(tuple(map(int, sizes)), members)
 
 

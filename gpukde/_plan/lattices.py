@@ -71,7 +71,9 @@ def plan_grid(
     widest_first = sorted(range(d), key=lambda axis: -steps[axis])
     for count in range(1 + min(d - 1, sum(step > 1 for step in steps))):
         direct = tuple(axis in widest_first[:count] for axis in range(d))
-        for binning in options if not (count and kernel.compact) else ():
+        for binning in sorted(options, key=_reluctance) if not (count and kernel.compact) else ():
+            if _reluctance(binning) / members >= best.nanoseconds:
+                break
             shape = tuple(sizes[j] if direct[j] else nodes_for(spans[j], binning) for j in range(d))
             cells = math.prod(shape)
             reached = [touched[j] if direct[j] else binning.order for j in range(d)]
@@ -82,9 +84,8 @@ def plan_grid(
             for j in range(d):
                 if not direct[j]:
                     size = size * sizes[j] / shape[j]
-                    cost += (
-                        size * costs.cell * (0.4 + 0.03 * taps) + sizes[j] * taps * costs.share / 20
-                    )
+                    cost += size * costs.cell * (0.4 + 0.03 * taps)
+                    cost += sizes[j] * taps * costs.share / 20
             cost += _reluctance(binning) / members
             if cost < best.nanoseconds and cells <= MOST_CELLS:
                 best = GridPlan(cost, binning, direct, shape)
@@ -104,6 +105,8 @@ def plan_field(
     for binning in binnings(error / d, 2):
         if binning.order < 4:  # ascents need second derivatives
             continue
+        if best is not None and best[0] <= (MOST_CELLS // 2, _reluctance(binning) / members):
+            break
         if binning.density < least_density:
             binning = binning._replace(density=least_density)
         cells = math.prod(nodes_for(span, binning) for span in spans)

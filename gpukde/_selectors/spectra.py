@@ -76,6 +76,8 @@ class Spectra:
 
     def at(self, order: int, log_pilot: Host) -> Host:
         """The log roughness at `(lines, k)` pilots; those off the ladder count as its ends."""
+        if len(self.size) == 1:  # no other line lies beyond the ends
+            return np.interp(log_pilot, self.log_pilots, self.log_roughness[order, 0])
         rung = np.maximum((log_pilot - LOWEST_RUNG) / RUNG, 0)
         place = np.minimum(rung, len(self.log_pilots) - 1) + self._starts
         return np.interp(place, self._places, self.log_roughness[order].ravel())
