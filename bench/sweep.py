@@ -138,6 +138,11 @@ CALLS = {
         fit_predict(ours.KNeighborsClassifier(), above),
         fit_predict(neighbors.KNeighborsClassifier(), above),
     ),
+    "KNeighborsClassifier-k5": (  # the peer's default, where ours cross-validates
+        2,
+        fit_predict(ours.KNeighborsClassifier(5), above),
+        fit_predict(neighbors.KNeighborsClassifier(5), above),
+    ),
     "CondensedNearestNeighbors": (2, fit_predict(ours.CondensedNearestNeighbors(), above), None),
     "KernelRegressor": (2, fit_predict(ours.KernelRegressor(), np.asarray), None),
     "ModeClustering": (
@@ -150,7 +155,7 @@ CALLS = {
 
 def best_time(call, *args):
     times = []
-    while len(times) < 2 or (len(times) < 4 and sum(times[1:]) < 0.3):
+    while len(times) < 2 or sum(times[1:]) < 0.25:  # outlasts the spinning threads of a call before
         start = time.perf_counter()
         call(*args)
         times.append(time.perf_counter() - start)

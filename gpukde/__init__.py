@@ -5,7 +5,8 @@ from ._calls import bandwidth, density, marginals, mode
 from ._histograms.calls import histogram, regressogram
 from ._kde import KDE
 from ._neighbors.density import knn_density
-from ._results.grid import Grid, Plan
+from ._plan.record import Plan
+from ._results.grid import Grid
 from ._results.histogram import Histogram
 from ._results.modes import Modes
 from ._results.surface import Surface

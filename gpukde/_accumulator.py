@@ -9,16 +9,16 @@ import numpy as np
 
 from gpukde_kernels.rows import Array, Host
 
-from ._backends import choose, load, resolve
+from ._backends import choose, resolve, working
 from ._estimators import replay
 from ._estimators.estimate import Estimate
 from ._estimators.points.queries import Queries
 from ._estimators.stream import TILE_SIDES, Stream
-from ._feedback import ProgressBar
 from ._inputs.options import Options, check_choice, refuse, small_array
 from ._inputs.points import by_name, read_points
 from ._inputs.read import Layout, read_sample, scope_of
 from ._inputs.sample import NothingLeft, Sample
+from ._inputs.widths import given_bandwidth
 from ._plan.extent import (
     Nodes,
     default_nodes,
@@ -28,7 +28,6 @@ from ._plan.extent import (
     warn_if_cropped,
 )
 from ._results.grid import Grid
-from ._selectors.choose import given_bandwidth
 
 
 class _State(NamedTuple):
@@ -85,7 +84,9 @@ class Accumulator:
         check_choice("nan_policy", nan_policy, ("raise", "omit"))
         resolve(backend)
         self._bandwidth = adjust * small_array(bandwidth, "bandwidth")
-        given_bandwidth(self._bandwidth, Layout((), False, False, None), 1, self._bandwidth.size)
+        given_bandwidth(self._bandwidth, Layout(), 1, self._bandwidth.size)
+        # A labelled bandwidth can be put in order only once the columns are known.
+        self._labelled = adjust * bandwidth if hasattr(bandwidth, "iloc") else self._bandwidth
         self._backend, self._nan_policy = backend, nan_policy
         self.__setstate__({"_state": None})
 
@@ -112,10 +113,6 @@ class Accumulator:
             return self
         with scope_of(chunk), np.errstate(all="ignore"):
             sample, layout = read_sample(chunk, weights, None, self._backend, self._nan_policy)
-            if layout.batch or sample.d not in TILE_SIDES:
-                raise ValueError(
-                    "an Accumulator takes chunks of shape (n,) or (n, d), for d up to 3"
-                )
             if self._state is not None and layout.names is not None and not layout.scalar:
                 columns = by_name(
                     sample.rows.columns, layout.names, self._state.layout.names, "chunk"
@@ -124,13 +121,19 @@ class Accumulator:
                     sample.rows._replace(columns=columns), sample.backend_name, self._nan_policy
                 )
                 layout = layout._replace(names=self._state.layout.names)
+            elif self._state is not None and layout.names is None:
+                layout = layout._replace(names=self._state.layout.names)
+            if layout.batch or sample.d not in TILE_SIDES:
+                raise ValueError(
+                    "an Accumulator takes chunks of shape (n,) or (n, d), for d up to 3"
+                )
             try:
                 if self._add_quickly(sample, layout):
                     return self
                 summary = sample.summary
             except NothingLeft:
                 return self
-            bandwidth = given_bandwidth(self._bandwidth, layout, 1, sample.d)
+            bandwidth = given_bandwidth(self._labelled, layout, 1, sample.d)
             on_host = "auto" if sample.backend_name == "cuda" else sample.backend_name
             empty = Stream(bandwidth, replay.stream_binning(self._tol, sample.d), on_host)
             unit, rows = float(np.max(sample.weight_unit)), int(sample.counts[0] - summary.bad[0])
@@ -190,6 +193,8 @@ class Accumulator:
             )
         if old.stream.d > 1 and len({old.layout.names, new.layout.names} - {None}) > 1:
             raise ValueError(f"cannot add the columns {new.layout.names} to {old.layout.names}")
+        if (old.stream.bandwidth != new.stream.bandwidth).any():
+            raise ValueError("cannot add samples whose columns have other bandwidths")
         unit, device = max(old.unit, new.unit), old.layout.device or new.layout.device
         ends = np.minimum(old.low, new.low), np.maximum(old.high, new.high)
         layout = old.layout._replace(device=device)
@@ -201,7 +206,7 @@ class Accumulator:
         if state is None:
             raise ValueError("the accumulator has no samples yet; call update first")
         backend = choose(self._backend, state.layout.device, 0, state.stream.d)
-        with load(backend).scope(state.low), np.errstate(all="ignore"), ProgressBar():
+        with working(backend):
             if read is None or read[0] is not state:
                 self._read = read = state, replay.parts_of(state.stream, self._tol, backend)
             yield read
@@ -210,11 +215,11 @@ class Accumulator:
         """The density on a grid. See `gpukde.density`."""
         with self._reading() as (state, parts):
             bandwidth, layout = state.stream.bandwidth, state.layout
-            sizes = read_size(size, state.stream.d, 1)
+            sizes = read_size(layout.ordered(size), state.stream.d, 1)
             if extent is None:
                 nodes = self._default_nodes(state, parts, sizes)
             else:
-                window = read_extent(extent, state.stream.d, 1)
+                window = read_extent(layout.ordered(extent), state.stream.d, 1)
                 nodes = Nodes(*window, sizes or default_size(window, bandwidth))
             grids = [part.grid(nodes) for part in parts]
             values, mass = (_average(parts, [grid[k] for grid in grids]) for k in (0, 1))

@@ -4,11 +4,16 @@ import importlib
 import math
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, cast
+
+import numpy as np
 
 from gpukde_kernels.interface import Backend
 from gpukde_kernels.numpy import NumpyBackend
+
+from ._feedback import ProgressBar
 
 NAMES = ("numpy", "cpu", "cuda")
 LOAD_SECONDS = 0.5  # importing Numba and reading compiled loops from its cache
@@ -25,6 +30,13 @@ def load(name: str) -> Backend:
         module = importlib.import_module(f"gpukde_kernels.{name}")
         _loaded[name] = getattr(module, f"{name.capitalize()}Backend")()
     return _loaded[name]
+
+
+@contextmanager
+def working(name: str, like: Any = None, progress: bool = True) -> Iterator[None]:
+    """On the device of `like`, with infinities and underflow as a part of the arithmetic."""
+    with load(name).scope(like), np.errstate(all="ignore"), ProgressBar(progress):
+        yield
 
 
 def on_gpu(array: Any) -> bool:

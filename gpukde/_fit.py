@@ -11,16 +11,18 @@ from gpukde_kernels.rows import Array, Host
 from ._backends import load
 from ._estimators.estimate import Estimate
 from ._estimators.points.queries import Queries
-from ._estimators.support import Support
 from ._feedback import warn
 from ._inputs.arrays import beside
 from ._inputs.options import Options, refuse
 from ._inputs.points import read_points
 from ._inputs.read import read_sample, scope_of
 from ._inputs.sample import Sample
+from ._inputs.support import Support
+from ._inputs.widths import given_bandwidth, given_covariance
 from ._plan.extent import check_size, read_extent, read_size, warn_if_cropped
 from ._results.grid import Grid
 from ._selectors import choose
+from ._selectors.circular import cut_opposite_means
 from ._selectors.thumb import degenerate
 
 
@@ -47,16 +49,16 @@ class Fit:
 
     def _settle(self, options: Options) -> None:
         sample, shape = self.sample, (self.layout, self.sample.members, self.sample.d)
-        self.support = Support.read(options, sample)
+        self.support = Support.read(options, sample, self.layout)
         empty = np.zeros(1, bool) if sample.members == 1 else sample.summary.weight == 0
         if isinstance(options.covariance, str):
             self.covariance = self._by_rule(choose.covariance_by_rule, options.covariance, empty)
         elif options.covariance is not None:
-            self.covariance = choose.given_covariance(options.covariance, *shape)
+            self.covariance = given_covariance(options.covariance, *shape)
         elif isinstance(options.bandwidth, str):
             self.bandwidth = self._by_rule(choose.bandwidth_by_rule, options.bandwidth, empty)
         else:
-            self.bandwidth = choose.given_bandwidth(options.bandwidth, *shape)
+            self.bandwidth = given_bandwidth(options.bandwidth, *shape)
         if self.covariance is not None:
             self.bandwidth = np.sqrt(np.diagonal(self.covariance, axis1=1, axis2=2))
             self.covariance = self.covariance * options.adjust**2
@@ -67,7 +69,7 @@ class Fit:
     def _by_rule(self, apply: Any, rule: str, empty: Host) -> Host:
         members = np.flatnonzero(~empty) if empty.any() else slice(None)
         sample = self.sample.take(members)
-        sample = sample if self.support is None else self.support.for_rules(sample)
+        sample = sample if self.support is None else cut_opposite_means(sample, self.support)
         found, summary = apply(rule, sample, self.support), sample.summary
         self._values = np.full((len(empty), sample.d), np.nan)
         only = np.clip(summary.mean, summary.low, summary.high)
@@ -130,8 +132,12 @@ class Fit:
 
     def grid(self, size: Any, extent: Any) -> Grid:
         d, layout = self.sample.d, self.layout
-        sizes, estimate = read_size(size, d, self.sample.members), self.estimate()
-        window = None if extent is None else read_extent(extent, d, estimate.sample.members)
+        sizes, estimate = read_size(layout.ordered(size), d, self.sample.members), self.estimate()
+        window = (
+            None
+            if extent is None
+            else read_extent(layout.ordered(extent), d, estimate.sample.members)
+        )
         nodes = estimate.nodes(sizes, window)
         check_size(nodes.sizes, self.sample.members)
         values, mass, plan = estimate.grid(nodes)
@@ -143,8 +149,9 @@ class Fit:
             axes = tuple(layout.deliver(nodes.take(slice(1)).axis(j)[0]) for j in range(d))
         values, mass = (layout.per_member(self.spread_out(part)) for part in (values, mass))
         bandwidth = layout.per_axis(self.bandwidth.copy())
-        labels = layout.groups if layout.columns is None else layout.columns
-        return Grid(axes, values, bandwidth, mass, plan, layout.groups, layout.names, labels)
+        groups = None if layout.groups is None else layout.groups.copy()
+        labels = groups if layout.columns is None else layout.columns
+        return Grid(axes, values, bandwidth, mass, plan, groups, layout.names, labels)
 
     def mode(self, quietly: bool = False) -> Any:
         if self._usable.all():

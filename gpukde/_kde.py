@@ -1,6 +1,8 @@
 """The estimate as an object."""
 
 import operator
+from copy import deepcopy
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -98,7 +100,7 @@ class KDE:
     @property
     def groups(self) -> Any:
         """The labels in sorted order, or None."""
-        return self._fit.layout.groups
+        return deepcopy(self._fit.layout.groups)
 
     def grid(self, size: Any = None, extent: Any = None) -> Grid:
         """The density on a grid. See `gpukde.density`."""
@@ -121,7 +123,7 @@ class KDE:
         self._require_one_member("modes")
         if fit.options.kernel != "gaussian":
             refuse("modes", f"kernel={fit.options.kernel!r}")
-        if not 0 <= min_prominence <= 1:
+        if not (isinstance(min_prominence, Real) and 0 <= float(min_prominence) <= 1):
             raise ValueError(f"min_prominence must be from 0 to 1, not {min_prominence!r}")
         with fit.working():
             return Modes(fit, Basins(fit.estimate("modes"), min_prominence))

@@ -115,7 +115,8 @@ def test_calls_that_would_load_everything_say_so(call):
         call(da.from_array(X))
 
 
-def test_a_method_that_needs_all_the_rows_says_so():
+def test_a_method_that_needs_all_the_rows_says_so(monkeypatch):
+    monkeypatch.setattr("gpukde._inputs.blocks.MOST_GATHERED", 1000)
     with pytest.raises(ValueError, match="does not take Dask input"):
         gpukde.mode(da.from_array(X), kernel="uniform", bandwidth=0.1)
 
@@ -158,3 +159,10 @@ def test_a_given_covariance_in_a_cropped_extent():
         gpukde.density(da.from_array(x, chunks=3000), 40, **options),
         gpukde.density(x, 40, **options),
     )
+
+
+def test_a_covariance_matrix_reaches_into_heavy_tails():
+    x = np.random.default_rng(0).standard_cauchy((50_000, 2))
+    options = {"size": 100, "extent": (-500, 500), "covariance": [[0.04, 0.01], [0.01, 0.04]]}
+    got, expected = (gpukde.density(one, **options) for one in (da.from_array(x, (9000, 2)), x))
+    assert_allclose(got.values, expected.values, atol=1e-4)

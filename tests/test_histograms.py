@@ -122,3 +122,9 @@ def test_dask_arrays_are_counted_block_by_block(extent):
     found = gpukde.histogram(x, extent=extent)
     assert_array_equal(found.edges[0], edges)
     assert_array_equal(found.values, counts)
+
+
+def test_quartiles_are_found_beside_a_fill_value(backend):
+    x = np.r_[np.random.default_rng(0).normal(size=40_000), 9.97e36]
+    with pytest.raises(ValueError, match="too many to hold"):
+        gpukde.histogram(x, "fd", backend=backend)

@@ -342,3 +342,36 @@ def test_a_series_is_matched_to_the_columns_by_its_labels():
     kde = gpukde.KDE(pd.DataFrame(Z, columns=["a", "b"]), bandwidth=pd.Series({"b": 2, "a": 1}))
     assert_array_equal(kde.bandwidth, [1, 2])
     assert kde.pdf(pd.Series({"b": 5, "a": 0})) == kde.pdf([0, 5])
+
+
+@pytest.mark.parametrize(
+    ("labelled", "plain"),
+    [
+        ({"period": pd.Series({"b": 24, "a": np.nan})}, {"period": (None, 24)}),
+        ({"bounds": pd.DataFrame([[-9, 9], [-5, 5]], ["b", "a"])}, {"bounds": [(-5, 5), (-9, 9)]}),
+        ({"extent": pd.DataFrame([[0, 2], [0, 1]], ["b", "a"])}, {"extent": [(0, 1), (0, 2)]}),
+        (
+            {"covariance": pd.DataFrame([[4, 1], [1, 2]], ["b", "a"], ["b", "a"])},
+            {"covariance": [[2, 1], [1, 4]]},
+        ),
+    ],
+)
+def test_so_is_every_labelled_option(labelled, plain):
+    frame = pd.DataFrame(Z, columns=["a", "b"])
+    got, expected = (gpukde.density(frame, 16, **options) for options in (labelled, plain))
+    assert_allclose(got.values, expected.values, atol=1e-3 * expected.values.max())
+
+
+def test_an_accumulator_matches_labels_too():
+    frame = pd.DataFrame(Z, columns=["a", "b"])
+    stream = gpukde.Accumulator(pd.Series({"b": 2, "a": 1})).update(frame)
+    stream.update(frame.assign(c=0, d=1)[["d", "b", "c", "a"]]).update(Z + 99)
+    assert_array_equal(stream.grid().bandwidth, [1, 2])
+    with pytest.raises(ValueError, match="other bandwidths"):
+        stream.merge(gpukde.Accumulator([2, 1]).update(frame))
+
+
+def test_grouped_rows_are_scored_in_their_order_without_a_copy():
+    groups = np.arange(len(Z)) % 2
+    scores = (gpukde.KDE(Z, groups=groups, copy=copy).logpdf_samples() for copy in (False, True))
+    assert_allclose(*scores, atol=1e-2)

@@ -45,3 +45,8 @@ def test_bad_k_is_refused(k):
 
 def test_device_arrays_stay_on_the_device(device):
     assert_allclose(device.get(gpukde.knn_density(device.put(np.arange(4.0)), [0], 2)), [0.25])
+
+
+def test_rows_that_look_alike_from_far_away_are_not_all_tied(backend):
+    x = np.linspace(0, 1, 2000)
+    assert gpukde.Smoother(x, x, degree=0, k=5, backend=backend)(1e7) > 0.99

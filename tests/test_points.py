@@ -191,3 +191,14 @@ def test_collinear_columns_are_refused(backend, dtype):
     z = cases.sample("normal", 1)[0][:, 0]
     with pytest.raises(ValueError, match="collinear"):
         gpukde.density(np.c_[z, 1.8 * z + 32].astype(dtype), covariance="scott", backend=backend)
+
+
+def test_a_light_hollow_still_counts_under_a_compact_kernel():
+    rng = np.random.default_rng(0)
+    x, groups = np.r_[[[-50, -50]], rng.normal(size=(99_999, 2))], np.arange(100_000) < 100
+    weights = np.r_[1, np.full(99, 1e-12), np.ones(99_900)]
+    model, points = {"kernel": "epanechnikov", "bandwidth": 0.3}, rng.normal(0, 0.3, (2000, 2))
+    kde = gpukde.KDE(x, groups=groups, weights=weights, **model)
+    kde.logpdf(points + 100)
+    expected = naive.Exact(x[:100], weights=weights[:100], **model).logpdf(points)
+    assert_allclose(kde.logpdf(points)[1], expected, atol=1e-2)

@@ -70,3 +70,25 @@ def test_reprs():
     assert repr(kde.grid()) == "Grid(size=(512,), extent=[(-4, 14)], bandwidth=[1], mass=1.000)"
     assert repr(kde.modes()) == "Modes(2 in 1-D, masses=[0.5, 0.5])"
     assert repr(gpukde.density(FRAME, 9, groups=LABELS)) == "Grid(groups=(2,), size=(9, 9))"
+
+
+def test_xarray_keeps_columns_named_like_its_own_coordinates():
+    x = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 2)), columns=["mass", "group"])
+    grid = gpukde.density(x, 8, (-1, 1), groups=np.arange(50) % 2)
+    array = grid.to_xarray()
+    assert array.dims == ("group_", "mass", "group")
+    assert array["mass_"].values.tolist() == grid.mass.tolist()
+
+
+@pytest.mark.parametrize("d", [1, 2])
+def test_heavy_tails_do_not_squeeze_the_picture(d):
+    grid = gpukde.density(np.random.default_rng(0).standard_t(2, (20_000, d)))
+    low, high = grid.plot(Figure().add_subplot()).get_xlim()
+    assert grid.axes[0][0] / 2 < low < -3
+    assert 3 < high < grid.axes[0][-1] / 2
+
+
+def test_a_fit_far_beyond_the_range_of_y_is_not_drawn():
+    surface = gpukde.Smoother([0, 1, 2], [0, 1, 2], bandwidth=5).grid(7, (0, 6))
+    (line,) = surface.plot(Figure().add_subplot()).lines
+    assert_allclose(line.get_ydata(), [0, 1, 2, *[np.nan] * 4], atol=1e-2)

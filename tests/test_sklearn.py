@@ -1,9 +1,11 @@
 """The estimators for scikit-learn."""
 
+import pickle
 import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
@@ -191,3 +193,19 @@ def test_importing_gpukde_loads_no_heavy_package():
         "print({'scipy', 'numba', 'sklearn'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_classifier_pickles_after_it_has_predicted():
+    x = np.random.default_rng(0).standard_normal((5000, 1))
+    model = KernelClassifier(0.3, kernel="biweight").fit(x, x[:, 0] > 0)
+    labels = model.predict(x)
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(x), labels)
+
+
+@pytest.mark.parametrize(
+    "model", [KernelClassifier, KernelDensity, KernelRegressor, ModeClustering]
+)
+def test_a_labelled_bandwidth_follows_the_columns(model):
+    x = pd.DataFrame(np.random.default_rng(0).standard_normal((50, 2)), columns=["a", "b"])
+    fitted = model(bandwidth=pd.Series({"b": 2, "a": 1})).fit(x, np.arange(50) % 2)
+    assert_array_equal(fitted.bandwidth_, [1, 2])

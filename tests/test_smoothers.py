@@ -219,3 +219,10 @@ def test_spline_of_many_weighted_rows_with_an_outlier(backend):
 def test_spline_through_few_distinct_values(distinct):
     x = np.arange(3000) % distinct
     assert_allclose(gpukde.spline(x, 100 + 2 * x)([0.25, 1]), [100.5, 102])
+
+
+def test_a_default_grid_with_k_leaves_out_a_far_straggler():
+    x = np.r_[np.linspace(0, 1, 1000), 1e6]
+    (axis,) = gpukde.Smoother(x, x, k=20).grid().axes
+    assert axis[0] == 0
+    assert 1 <= axis[-1] < 2

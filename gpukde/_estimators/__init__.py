@@ -1,1 +1,1 @@
-"""Step 3: compute, through the primitives of a back end."""
+"""Compute, through the primitives of a back end."""

@@ -107,7 +107,7 @@ def levels(estimate: Estimate, masses: Host) -> Host:
             estimate, int(member), LEVEL_DRAWS // (1 if d <= 3 else 4), np.random.default_rng(0)
         )
         backend, density = mixture.sample.backend, PointDensity(mixture.take(np.array([member])))
-        queries = Queries(tuple(backend.asarray(points).T), np.array([len(points)]))
+        queries = Queries.of_points(backend, points)
         result[member] = np.exp(
             np.quantile(backend.to_host(density.density(queries, True)), 1 - masses)
         )

@@ -14,20 +14,20 @@ from gpukde_kernels.rows import Array, Host
 
 from .._inputs.options import Options
 from .._inputs.sample import Sample, Window
+from .._inputs.support import Support
 from .._plan.extent import Nodes, default_nodes, default_size
 from .._plan.kernels import KERNELS
-from .._results.grid import Plan
+from .._plan.record import Plan
 from .grids.binned import Gridded, density_on_grid
-from .grids.classic import classic_grid, highest_node
+from .grids.classic import classic_grid
 from .images import Images
 from .mass import mass_inside
 from .mixture import Mixture
-from .peaks.ascents import STARTS, best_compass_search, best_gaussian_ascent, polish
+from .peaks.ascents import STARTS, best_compass_search, best_gaussian_ascent, highest_node, polish
 from .peaks.highest import highest_point
 from .points.density import PointDensity
 from .points.queries import Queries
 from .shear import Shear
-from .support import Support
 
 NODES_AT_ONCE = 1 << 21  # of a grid that is evaluated as points
 
@@ -41,12 +41,10 @@ class Estimate:
         covariance: Host | None,
         support: Support | None,
     ) -> None:
-        self.sample, self.options, self.bandwidth, self.support = (
-            sample,
-            options,
-            bandwidth,
-            support,
-        )
+        self.sample = sample
+        self.options = options
+        self.bandwidth = bandwidth
+        self.support = support
         kernel = KERNELS[options.kernel]
         self.plain = Mixture(sample, kernel.width(bandwidth), options.tol, kernel, options.method)
         self.shear = None if covariance is None or sample.d == 1 else Shear.of(covariance, sample)

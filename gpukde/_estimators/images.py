@@ -14,10 +14,10 @@ import numpy as np
 from gpukde_kernels.rows import Array, Chunk, Host
 
 from .._inputs.sample import Window
+from .._inputs.support import Support
 from .mass import mass_inside
 from .mixture import Mixture
 from .points.exact import all_rows
-from .support import Support
 
 MIRRORED = 8.0
 MOST_PERIODS = 1000
@@ -62,10 +62,8 @@ class Images:
         if most < factor < np.inf and max(map(len, self.moves)) < MOST_PERIODS:
             rows = sample.probe(64)[0]
             member = move(np.arange(sample.members).repeat(64))
-            chunk, each = (
-                self.wrapped(Chunk(list(move(rows.reshape(-1, sample.d)).T), None, member)),
-                1.0,
-            )
+            chunk = self.wrapped(Chunk(list(move(rows.reshape(-1, sample.d)).T), None, member))
+            each = 1.0
             for axis, moves in enumerate(self.moves):
                 each = each * sum(
                     self._matters(self.moved(chunk, axis, m), axis, m) * 1.0 for m in moves
@@ -122,10 +120,8 @@ class Images:
             factor = sample.xp.where(distance < MIRRORED, 1 - 2 * slope * distance, 0.0).clip(
                 0, None
             )
-            columns[axis], weights = (
-                2 * move.bound - x,
-                factor if weights is None else factor * weights,
-            )
+            columns[axis] = 2 * move.bound - x
+            weights = factor if weights is None else factor * weights
         return Chunk(columns, weights, chunk.member)
 
     def _with_images(self, chunk: Chunk) -> Chunk:

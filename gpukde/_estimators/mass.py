@@ -28,7 +28,7 @@ def mass_inside(mixture: Mixture, box: Window) -> Host:
     core = box[0] + reach, box[1] - reach
     table, piece = mixture.kernel.table(mixture.tol / sample.d / 10)
     area = integral(table)
-    area, unit = move(area / area[:, 0].sum()), move(piece * mixture.width)
+    area, unit = move(area), move(piece * mixture.width)
     low, high, core_low, core_high = map(move, (*box, *core))
     near_low, near_high = move(box[0] - reach), move(box[1] + reach)
 

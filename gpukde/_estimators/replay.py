@@ -52,10 +52,8 @@ def tile_rows(stream: Stream, tol: float) -> Host:
     floor, found = tiles.values.max() * gain * RESAMPLING * tol * 0.1**d, []
     together = max(1, CELLS_AT_ONCE // tiles.values[0].size)
     for start in range(0, len(tiles.values), together):
-        values, corner = (
-            tiles.values[start : start + together],
-            tiles.corner[start : start + together],
-        )
+        values = tiles.values[start : start + together]
+        corner = tiles.corner[start : start + together]
         gains = np.full(len(values), gain)
         weights = filter_axes(
             load(stream.backend), values, [half.filter] * d, [positions[None]] * d, gains

@@ -26,7 +26,7 @@ class Shear(NamedTuple):
     def of(cls, covariance: Host, sample: Sample) -> "Shear":
         factor = np.linalg.cholesky(covariance)
         width = np.diagonal(factor, axis1=1, axis2=2).copy()
-        return cls(np.median(sample.probe(15)[0], axis=1), factor / width[:, None], width)
+        return cls(sample.centre(), factor / width[:, None], width)
 
     def forward(self, backend: Backend, columns: Any, member: Array) -> list[Array]:
         centre, lower = backend.asarray(self.centre), backend.asarray(self.lower)
@@ -57,7 +57,7 @@ class Shear(NamedTuple):
         if plainly_inside(plain, box):
             return np.ones(sample.members)
         area = integral(plain.kernel.table(1e-6)[0])
-        area, width, low, high = map(move, (area / area[:, 0].sum(), plain.width, *box))
+        area, width, low, high = map(move, (area, plain.width, *box))
         draws = int(np.clip(CORNER_DRAWS // sample.counts.sum(), 2, 1 << 16))
         factor, rng = move(self.lower * self.width[:, None]), np.random.default_rng(0)
 

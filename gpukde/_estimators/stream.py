@@ -133,7 +133,7 @@ class Stream(NamedTuple):
         tiles = self.tiles if tiles is None else tiles
         if tiles is not None and tiles.values.size > 2 * MOST_CELLS:
             raise MemoryError(
-                "the accumulator would pass 1 GB: its samples fill too many bandwidths. "
+                "the accumulator would pass 512 MB: its samples fill too many bandwidths. "
                 "Use a wider bandwidth or a larger tol"
             )
         return self._replace(tiles=tiles)

@@ -1,4 +1,4 @@
-"""The one form of binned data.
+"""The binned data of grids, fields and streams.
 
 A tile is a block of nodes of its member's lattice, with one or more channels of values. Tiles add
 up to the binned sample, so they may overlap. A dense grid is one tile per member, a far outlier

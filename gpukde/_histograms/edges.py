@@ -1,13 +1,13 @@
 """From `bins` and `extent` to edges, as NumPy chooses them."""
 
 import math
-import operator
 from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpukde_kernels.interface import Summary
 from gpukde_kernels.rows import Host
 
 from .._inputs.arrays import on_host
@@ -17,13 +17,11 @@ from .._plan.extent import read_extent
 from .counts import count
 
 RULES = ("auto", "fd", "rice", "scott", "sqrt", "sturges")
-MOST_CELLS = 1 << 26
+MOST_BINS = 1 << 26
 MOST_SORTED = 1 << 15  # rows
 SORT_NANOSECONDS, MOST_EVER_SORTED = 5, 1 << 22  # per row; where counting is slower than that
-QUARTILE_BINS, QUARTILE_PASSES = (
-    (1 << 13, 1 << 17),
-    6,
-)  # so that one pass mostly settles it
+QUARTILE_BINS = 1 << 13, 1 << 17  # at least and at most, so that one pass is mostly enough
+QUARTILE_PASSES = 6
 
 
 class _Inside(NamedTuple):
@@ -45,7 +43,8 @@ def choose_edges(sample: Sample, d: int, bins: Any, extent: Any) -> list[Host]:
     if len(edges) < d:
         if extent is None:
             low, high = sample.summary.low[0, :d], sample.summary.high[0, :d]
-            low, high = low - 0.5 * (low == high), high + 0.5 * (low == high)
+            margin = np.maximum(0.5, 2 * np.spacing(abs(low))) * (low == high)
+            low, high = low - margin, high + margin
         else:
             (low,), (high,) = read_extent(extent, d, 1)
         for j, one in enumerate(wanted):
@@ -53,10 +52,10 @@ def choose_edges(sample: Sample, d: int, bins: Any, extent: Any) -> list[Host]:
                 sizes[j] = _by_rule(one, sample, j, d, (low[j], high[j]))
             elif j not in edges:
                 sizes[j] = _number(one)
-    if math.prod(size + 2 for size in sizes) > MOST_CELLS:
+    if math.prod(size + 2 for size in sizes) > MOST_BINS:
         raise ValueError(
-            f"{tuple(sizes)} bins are too many to hold; pass a narrower extent=, "
-            f"or bins={max(int(MOST_CELLS ** (1 / d)) - 2, 1)} or fewer"
+            f"over {MOST_BINS:,} bins are too many to hold; pass fewer or a narrower extent=. "
+            "Beside far outliers, bins='auto' asks for fewer than 'fd' or 'scott'"
         )
     return [edges[j] if j in edges else _even(low[j], high[j], sizes[j]) for j in range(d)]
 
@@ -120,26 +119,19 @@ def _by_rule(rule: str, sample: Sample, axis: int, d: int, extent: tuple[float, 
 
 
 def _inside(sample: Sample, axis: int, extent: tuple[float, float]) -> _Inside | None:
-    whole, window = sample.summary, (np.full((1, 1), extent[0]), np.full((1, 1), extent[1]))
-    integers = sample.like.columns[axis].dtype.kind in "biu"
-
-    def of_block(block: Sample) -> list[Any]:
-        column = block.rows._replace(columns=(block.rows.columns[axis],))
-        return [block.backend.summarize(column, window)]
-
-    parts, column = [whole], axis
-    if whole.low[0, axis] < extent[0] or whole.high[0, axis] > extent[1]:
-        parts, column = sample.reduce(of_block, operator.add), 0
-    weights = np.array([part.weight[0] for part in parts])
-    low, high, mean, scatter = np.array(
-        [[a[0, column] for a in (p.low, p.high, p.mean, p.scatter)] for p in parts]
-    ).T
-    if not low.min() < high.max():
+    found, column = sample.summary, axis
+    if found.low[0, axis] < extent[0] or found.high[0, axis] > extent[1]:
+        found, column = _summary_within(sample, axis, *extent), 0
+    weight, low, high = found.weight[0], found.low[0, column], found.high[0, column]
+    if not low < high:
         return None
-    weight = weights.sum()
-    variance = (scatter.sum() + weights @ (mean - weights @ mean / weight) ** 2) / weight
-    size = round(weight**2 / sum(part.squared_weight[0] for part in parts))
-    return _Inside(weight, size, low.min(), high.max(), math.sqrt(variance), integers)
+    size = round(weight**2 / found.squared_weight[0])
+    sd = math.sqrt(found.scatter[0, column] / weight)
+    return _Inside(weight, size, low, high, sd, sample.like.columns[axis].dtype.kind in "biu")
+
+
+def _summary_within(sample: Sample, axis: int, low: float, high: float) -> Summary:
+    return sample.column(axis).summarize((np.full((1, 1), low), np.full((1, 1), high)))
 
 
 def _interquartile_ranges(sample: Sample, axis: int, inside: _Inside) -> Iterator[Host]:
@@ -161,11 +153,17 @@ def _interquartile_ranges(sample: Sample, axis: int, inside: _Inside) -> Iterato
     low, high = np.full((2, 2), inside.low), np.full((2, 2), inside.high)
     below = np.zeros((2, 2))  # the weight under `low`
     bins = int(np.clip(inside.size // 16, *QUARTILE_BINS))
-    for _ in range(QUARTILE_PASSES):
+    for number in range(QUARTILE_PASSES):
         # Even edges count several times as fast as uneven ones, so each stretch has its own pass.
         starts, stops = low.copy(), high.copy()
         for start, stop in set(zip(starts.flat, stops.flat, strict=True)):
             some = (starts == start) & (stops == stop)
+            if number > 1:  # ties or a fill value hold the search up, so go straight to the rows
+                rows = _summary_within(sample, axis, start, stop)
+                start, stop = (rows.low[0, 0], rows.high[0, 0]) if rows.weight[0] else (stop, stop)
+                low[some], high[some] = start, stop
+            if start == stop:
+                continue
             edges = np.unique(np.linspace(start, stop, bins + 1))
             masses = sample.backend.to_host(count(sample, [edges], [axis])[0])
             after = below[some][0] + masses.cumsum()
@@ -174,6 +172,8 @@ def _interquartile_ranges(sample: Sample, axis: int, inside: _Inside) -> Iterato
             below[some] = after[found] - masses[found]
         lower, upper = (ends[:, 0] + part * (ends[:, 1] - ends[:, 0]) for ends in (low, high))
         yield np.array([lower[1] - upper[0], lower[1] - lower[0], upper[1] - lower[0]])
+        if (low == high).all():
+            return
 
 
 def _percentile(ordered: Host, level: float) -> float:

@@ -1,1 +1,1 @@
-"""Step 1: check what the caller passed, and hold it without a copy."""
+"""Check what the caller passed, and hold it without a copy."""

@@ -1,5 +1,6 @@
 """From arrays, frames and lists to columns of real numbers, with no copy where possible."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,12 +99,15 @@ def read_table(values: Any, what: str, has_axis: bool | None = None) -> Table:
     return Table(tuple(flat[:, axis] for axis in range(d)), array.shape, masked, named)
 
 
-def in_column_order(value: Any, names: tuple[str, ...] | None) -> Any:
-    """A pandas series that is labelled by the samples' columns, in their order."""
-    if names is None or not hasattr(value, "iloc") or value.shape != (len(names),):
+def in_column_order(value: Any, names: Sequence[str] | None) -> Any:
+    """A pandas object, with each axis that is labelled by the samples' columns in their order."""
+    if names is None or not hasattr(value, "iloc"):
         return value
-    labels = list(map(str, value.index))
-    return value.iloc[list(map(labels.index, names))] if set(labels) == set(names) else value
+    for axis, index in enumerate(value.axes):
+        labels = list(map(str, index)) if len(index) == len(names) else []
+        if labels != list(names) and sorted(labels) == sorted(names):
+            value = value.take(list(map(labels.index, names)), axis=axis)
+    return value
 
 
 def on_host(array: Array) -> Host:

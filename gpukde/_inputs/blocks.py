@@ -243,10 +243,8 @@ def read_blocks(
             blocks, reader.census, lambda a, b: (_union(a[0], b[0]), a[1] + b[1])
         )
         check_labelled(len(labels), missing, nan_policy)
-        reader, layout = (
-            reader._replace(labels=labels),
-            layout._replace(batch=(len(labels),), groups=labels),
-        )
+        reader = reader._replace(labels=labels)
+        layout = layout._replace(batch=(len(labels),), groups=labels)
     like = Rows.of_counts(
         table.columns, [0], None if weights is None else table.columns[0].astype(float)
     )

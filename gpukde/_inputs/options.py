@@ -16,7 +16,7 @@ _CHOICES = {
     "method": ("auto", "binned", "exact", "box"),
     "binning": ("auto", "nearest", "linear"),
 }
-_NOT_WITH_A_SUPPORT = ("isj", "lscv", "plugin")
+_NOT_WITH_A_SUPPORT = ("isj", "lscv")
 
 
 @dataclass(slots=True, kw_only=True)

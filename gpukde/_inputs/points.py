@@ -16,7 +16,9 @@ def read_points(
     points: Any, layout: Layout, d: int, backend: Backend, what: str = "points"
 ) -> tuple[list[Array], tuple[int, ...]]:
     """Float64 columns, `(1, m)` if shared or `(members, m)`; and the shape of a member's result."""
-    table = read_table(in_column_order(points, layout.names), what, has_axis=not layout.scalar)
+    if not hasattr(points, "columns"):  # a series may be one point, labelled by the columns
+        points = in_column_order(points, layout.names)
+    table = read_table(points, what, has_axis=not layout.scalar)
     columns, shape = table.columns, table.shape
     if len(shape) == 2 and table.names is not None:  # a frame
         columns, shape = by_name(table.columns, table.names, layout.names, what), shape[:1]

@@ -9,7 +9,7 @@ import numpy as np
 from gpukde_kernels.rows import Array, Host, Rows
 
 from .._backends import choose, load, on_gpu
-from .arrays import Table, beside, is_dask, numbers, on_host, read_table
+from .arrays import Table, beside, in_column_order, is_dask, numbers, on_host, read_table
 from .groups import encode, sort_by_code
 from .options import check_choice, refuse
 from .sample import Sample
@@ -18,10 +18,10 @@ from .sample import Sample
 class Layout(NamedTuple):
     """How the caller's data was shaped, so that results can be shaped like it."""
 
-    batch: tuple[int, ...]  # () for a single estimate
-    scalar: bool  # the samples had no `d` axis
-    device: bool
-    names: tuple[str, ...] | None
+    batch: tuple[int, ...] = ()  # () for a single estimate
+    scalar: bool = False  # the samples had no `d` axis
+    device: bool = False
+    names: tuple[str, ...] | None = None
     masked: Host | None = None  # per row
     groups: Host | None = None
     codes: Array = None  # with groups: the member of each of the caller's rows
@@ -39,6 +39,10 @@ class Layout(NamedTuple):
             return f"column {self.columns[member]!r}"
         index = tuple(map(int, np.unravel_index(member, self.batch)))
         return f"member {index[0] if len(index) == 1 else index}"
+
+    def ordered(self, option: Any) -> Any:
+        """An option with an entry per column, or per marginal, matched by its labels if any."""
+        return in_column_order(option, self.names or self.columns)
 
     def deliver(self, array: Array) -> Array:
         """On a GPU if the samples were, else in NumPy, with a scalar for no dimensions."""
@@ -94,7 +98,7 @@ def read_sample(
         if batch:
             refuse("groups", "a batch")
         rows, layout = _group(rows, layout, groups, backend, nan_policy)
-        layout = layout._replace(codes=layout.codes.copy() if copy else None)
+        layout = layout._replace(codes=layout.codes.copy() if copy else layout.codes)
     elif copy:
         rows = rows.each_array(lambda array: array.copy())
     if device and backend != "cuda":

@@ -5,7 +5,7 @@ Bad values are found by the passes that read the data anyway, so the first pass 
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,8 +14,7 @@ from gpukde_kernels.interface import Backend, Lattice, Summary, Tally
 from gpukde_kernels.progress import report
 from gpukde_kernels.rows import Array, Chunk, Host, Rows
 
-from .._backends import load
-from .._feedback import ProgressBar
+from .._backends import load, working
 from .arrays import beside
 
 ORDINARY_RANGE = 1e-100, 1e100  # of values whose squares are far from the float limits
@@ -74,12 +73,8 @@ class Sample:
         """Kish's `(Σw)² / Σw²`, per member."""
         return self.summary.weight**2 / np.maximum(self.summary.squared_weight, 1e-300)
 
-    @contextmanager
-    def working(self, progress: bool = True) -> Iterator[None]:
-        """On the rows' device, with infinities and underflow as a part of the arithmetic."""
-        scope = self.backend.scope(self.like.columns[0])
-        with scope, np.errstate(all="ignore"), ProgressBar(progress):
-            yield
+    def working(self, progress: bool = True) -> AbstractContextManager[None]:
+        return working(self.backend_name, self.like.columns[0], progress)
 
     def reduce(
         self, function: Callable[["Sample"], Result], merge: Callable[[Result, Result], Result]
@@ -253,6 +248,10 @@ class Sample:
             return self.draw_evenly(size), np.ones(weights.shape)
         heaviest = x[np.arange(self.members), weights.argmax(axis=1), None]
         return np.where(absent[..., None], heaviest, x), weights
+
+    def centre(self) -> Host:
+        """`(members, d)`: a point among each member's rows that outliers do not move."""
+        return np.median(self.probe(15)[0], axis=1)
 
     def draw_evenly(self, size: int) -> Host:
         return self.draw(_strata(size))

@@ -21,7 +21,7 @@ TIE = 1e-10  # distances this close, relatively, are equal but for rounding
 FARTHEST = 1e150  # coordinate whose square is safe
 
 
-class Window(NamedTuple):
+class Nearest(NamedTuple):
     """Around some of the points: `(m,)` or `(m, width)` arrays, nearest sites first."""
 
     place: Array  # among all the points
@@ -47,9 +47,18 @@ def _ranks(xp: Any, distance: Array, count: Array) -> tuple[Array, Array]:
     tied[:, 1:] = distance[:, 1:] <= distance[:, :-1] * (1 + TIE)
     if not bool(tied.any()):
         return before, through
+    # From far away each row is all but as near as the next, so a run is cut at every `TIE`.
+    first = _ends_of_runs(xp, tied, distance, distance)[0]
+    steps = xp.floor((distance - first) / xp.where(first > 0, first, 1.0) / TIE)
+    tied[:, 1:] &= steps[:, 1:] == steps[:, :-1]
+    return _ends_of_runs(xp, tied, before, through)
+
+
+def _ends_of_runs(xp: Any, tied: Array, one: Array, other: Array) -> tuple[Array, Array]:
+    """`one` at the start of each entry's run, and `other` at its end."""
     opens = ~tied.ravel()
-    run = (xp.cumsum(opens) - 1).reshape(distance.shape)
-    return before.ravel()[opens][run], through.ravel()[xp.roll(opens, -1)][run]
+    run = (xp.cumsum(opens) - 1).reshape(tied.shape)
+    return one.ravel()[opens][run], other.ravel()[xp.roll(opens, -1)][run]
 
 
 class Neighbors:
@@ -74,7 +83,7 @@ class Neighbors:
         """Per site, the sum of an amount per row; of ones for None."""
         return self.counts if amounts is None else self.backend.xp.bincount(self.site, amounts)
 
-    def windows(self, columns: Sequence[Array], k: int, cost: int = 1) -> Iterator[Window]:
+    def windows(self, columns: Sequence[Array], k: int, cost: int = 1) -> Iterator[Nearest]:
         """Wide enough for `k` rows and their ties. Points that are not finite are left out.
 
         `cost` is how many values the caller will hold per neighbour.
@@ -90,12 +99,12 @@ class Neighbors:
                 place = pending[start : start + together]
                 distance, site = self._search.nearest(points[place], width)
                 ranks = _ranks(xp, distance, self.counts[site])
-                window = Window(place, site, distance * self._unit, *ranks)
+                window = Nearest(place, site, distance * self._unit, *ranks)
                 if width < sites:
                     done = window.before[:, -1] >= k
                     unfinished.append(place[~done])
                     if len(unfinished[-1]):
-                        window = Window(*(part[done] for part in window))
+                        window = Nearest(*(part[done] for part in window))
                 if len(window.place):
                     yield window
             pending, width = xp.concatenate([pending[:0], *unfinished]), 3 * width

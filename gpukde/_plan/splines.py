@@ -15,7 +15,7 @@ import numpy as np
 from gpukde_kernels.rows import Host
 
 from .kernels import GAUSSIAN, Kernel, gaussian_degree
-from .tables import tabulate
+from .tables import evaluate, tabulate
 
 ORDERS = (2, 3, 4, 6, 8, 12, 16)
 # The worst sample is this much worse than one point; tests/test_worst_case.py finds it by
@@ -45,6 +45,10 @@ class Binning(NamedTuple):
     @property
     def noise(self) -> float:
         return ARITHMETIC * self.error
+
+    def shares(self, positions: Host) -> Host:
+        """What a node at 0 gets of samples at these positions, in cells."""
+        return evaluate(self.table, positions) * (abs(positions) < self.order / 2)
 
 
 @lru_cache(maxsize=32)

@@ -21,11 +21,11 @@ def tabulate(function: Callable[[Host], Host], width: int, degree: int) -> Host:
 
 
 def integral(table: Host) -> Host:
-    """The table of the area to the left. Beyond its right end that stays at the whole area."""
+    """The table of the share of the area that lies to the left. Beyond its right end that is 1."""
     result = np.vstack([np.zeros(table.shape[1]), table / np.arange(1, len(table) + 1)[:, None]])
     areas = result.sum(axis=0)
     result[0] = areas.sum() - areas.cumsum()
-    return result
+    return result / areas.sum()
 
 
 def evaluate(table: Array, position: Array, xp: Any = np) -> Array:

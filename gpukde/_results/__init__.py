@@ -1,1 +1,1 @@
-"""Step 4: what the caller gets back."""
+"""What the caller gets back."""

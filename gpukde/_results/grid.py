@@ -2,35 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from gpukde_kernels.rows import Array, Host
 
 from .._inputs.arrays import on_host
-
-
-class Plan(NamedTuple):
-    """What ran. In a batch, what ran for the most samples.
-
-    Attributes
-    ----------
-    backend : "numpy", "cpu" or "cuda"
-    method : str
-        "binned": spread to a working grid, then filtered. "direct": each kernel added to the nodes
-        that it reaches. "moments", "counts": exact, from sums per cell. "exact": every kernel at
-        every node. "box": box passes. "points": the nodes evaluated as by `KDE.pdf`.
-    shape : tuple of int
-        Of the working grid.
-    order : int or None
-        Nodes per axis that binning spreads a sample over: 1 is nearest, 2 linear, 4 cubic.
-    """
-
-    backend: str
-    method: str
-    shape: tuple[int, ...]
-    order: int | None = None
+from .._plan.record import Plan
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,7 +57,8 @@ class Grid:
         """Draw with matplotlib, and return the axes.
 
         In one dimension this is a curve per member. In two, it is the contours that enclose each
-        of the `masses`. `style` takes the properties of a matplotlib line.
+        of the `masses`. Long tails too low to see are left out. `style` takes the properties
+        of a matplotlib line.
         """
         from .plots import plot_grid
 
@@ -88,7 +68,8 @@ class Grid:
         """An `xarray.DataArray` on the host, with `mass` as a coordinate.
 
         Where members have their own axes, the dimensions are numbers of nodes, such as `x_node`,
-        and the positions are coordinates over members and nodes.
+        and the positions are coordinates over members and nodes. If a column is called `mass`,
+        `group` or `member`, ours is `mass_`, `group_` or `member_`.
         """
         import xarray
 
@@ -98,7 +79,9 @@ class Grid:
         members = members if self.groups is None else ["group"]
         names = self.names or (("x",) if d == 1 else tuple(f"x{j}" for j in range(d)))
         nodes = [name if self.axes[0].ndim == 1 else f"{name}_node" for name in names]
-        coordinates: dict[str, Any] = {"mass": (members, on_host(self.mass))}
+        members = [f"{name}_" if name in names else name for name in members]
+        mass = "mass_" if "mass" in names else "mass"
+        coordinates: dict[str, Any] = {mass: (members, on_host(self.mass))}
         for name, node, axis in zip(names, nodes, self.axes, strict=True):
             coordinates[name] = ([*members, node][-axis.ndim :], on_host(axis))
         if self.labels is not None:

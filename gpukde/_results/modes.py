@@ -31,14 +31,14 @@ class Modes:
         return len(self.masses)
 
     def __repr__(self) -> str:
-        shown = ", ".join(f"{mass:.3g}" for mass in self._basins.masses[:6]) + ", ..." * (
-            len(self) > 6
-        )
+        shown = ", ".join(f"{mass:.3g}" for mass in self._basins.masses[:6])
+        shown += ", ..." * (len(self) > 6)
         return f"Modes({len(self)} in {self._basins.locations.shape[1]}-D, masses=[{shown}])"
 
     def assign(self, points: Any) -> Any:
         """The number of the peak that each point climbs to; -1 for a point with a NaN."""
-        return self._fit.at_points(lambda _, queries: self._basins.assign(queries), points, "modes")
+        found = self._fit.at_points(lambda _, points: self._basins.assign(points), points, "modes")
+        return found.astype(int, copy=False)
 
     def plot(self, ax: Any = None, **style: Any) -> Any:
         """Mark and number the peaks with matplotlib, and return the axes."""

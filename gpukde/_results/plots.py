@@ -5,6 +5,7 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.patheffects import withStroke
 
 from gpukde_kernels.rows import Array, Host
 
@@ -14,6 +15,7 @@ from .._inputs.arrays import on_host
 from .grid import Grid
 
 MOST_IN_A_LEGEND = 20
+VISIBLE = 0.004  # of the highest density: about a pixel
 _STYLES = ("-", "--", ":")  # for when the colours run out
 
 Names = tuple[str, ...] | None
@@ -48,7 +50,8 @@ def plot_grid(grid: Grid, ax: Any, masses: Sequence[float], style: dict[str, Any
             own["label"] = str(member if labels is None else labels[member])
         nodes = [axis[member] for axis in axes]
         if d == 1:
-            ax.plot(*nodes, values[member], **(own | style))
+            nodes, curve = _in_view(nodes, values[member], VISIBLE * values[member].max())
+            ax.plot(*nodes, curve, **(own | style))
         else:
             _contours(ax, nodes, values[member], inside[member], masses, own | style)
     if batch and len(values) <= MOST_IN_A_LEGEND:
@@ -56,6 +59,16 @@ def plot_grid(grid: Grid, ax: Any, masses: Sequence[float], style: dict[str, Any
     if d == 1:
         ax.set_ylim(bottom=0)
     return ax
+
+
+def _in_view(nodes: list[Host], values: Host, level: float) -> tuple[list[Host], Host]:
+    """Without the long tails under `level` that would squeeze the picture into a speck."""
+    view = []
+    for size, high in zip(values.shape, np.nonzero(values >= level), strict=True):
+        first, last = high.min(), high.max()
+        margin = (last - first) // 4 + 2 if last - first < size / 4 else size
+        view.append(slice(max(first - margin, 0), last + margin + 1))
+    return [axis[some] for axis, some in zip(nodes, view, strict=True)], values[tuple(view)]
 
 
 def _contours(
@@ -85,6 +98,7 @@ def _contours(
         "linestyles": line.get_linestyle(),
         "linewidths": line.get_linewidth(),
     }
+    nodes, values = _in_view(nodes, values, min(levels))
     ax.clabel(ax.contour(*nodes, values.T, list(levels), **look), fmt=levels, fontsize="small")
 
 
@@ -95,8 +109,11 @@ def plot_modes(
     ax = _axes(ax, points.shape[1], names, "density")
     points = np.column_stack([points, on_host(densities)])[:, :2]
     ax.plot(*points.T, **({"marker": "^", "linestyle": "none", "color": "black"} | style))
+    halo = withStroke(linewidth=3, foreground="white")
     for label, point in enumerate(points[:MOST_IN_A_LEGEND]):
-        ax.annotate(str(label), point, xytext=(5, 4), textcoords="offset points")
+        ax.annotate(
+            str(label), point, xytext=(5, 4), textcoords="offset points", path_effects=[halo]
+        )
     return ax
 
 
@@ -107,6 +124,7 @@ def plot_values(
     places, values = list(map(on_host, places)), on_host(values)
     ax = _axes(ax, len(places), names, what)
     if len(places) == 2:
+        values = np.ma.masked_equal(values, 0) if what in ("count", "density") else values
         ax.figure.colorbar(ax.pcolormesh(*places, values.T, **style), ax=ax, label=what)
     elif len(places[0]) == len(values):
         ax.plot(places[0], values, **style)

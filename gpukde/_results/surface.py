@@ -3,7 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from gpukde_kernels.rows import Array
+
+from .._inputs.arrays import on_host
+
+OVERSHOOT = 0.1  # of the range of y, that is still drawn
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -18,6 +24,8 @@ class Surface:
         ``values[i, j]`` is the fit at ``(axes[0][i], axes[1][j])``; NaN out of the data's reach.
     names : tuple of str, or None
         The data frame's column names.
+    y_range : (lo, hi) or None
+        Of the samples.
 
     Examples
     --------
@@ -29,6 +37,7 @@ class Surface:
     axes: tuple[Array, ...]
     values: Array
     names: tuple[str, ...] | None = None
+    y_range: tuple[float, float] | None = None
 
     def __repr__(self) -> str:
         extent = ", ".join(f"({float(a[0]):.4g}, {float(a[-1]):.4g})" for a in self.axes)
@@ -36,7 +45,15 @@ class Surface:
         return f"Surface(size={self.values.shape}, extent=[{extent}]{names})"
 
     def plot(self, ax: Any = None, **style: Any) -> Any:
-        """Draw in one or two dimensions with matplotlib, and return the axes."""
+        """Draw in one or two dimensions with matplotlib, and return the axes.
+
+        Where samples are sparse a local line can shoot far past `y_range`. Those parts stay blank.
+        """
         from .plots import plot_values
 
-        return plot_values(self.axes, self.values, self.names, "fit", ax, style)
+        values = on_host(self.values)
+        if self.y_range is not None:
+            low, high = self.y_range
+            margin = OVERSHOOT * (high - low)
+            values = np.where((values < low - margin) | (values > high + margin), np.nan, values)
+        return plot_values(self.axes, values, self.names, "fit", ax, style)

@@ -13,8 +13,8 @@ import numpy as np
 from gpukde_kernels.progress import in_steps
 from gpukde_kernels.rows import Host
 
-from .._estimators.support import Support
 from .._inputs.sample import Sample
+from .._inputs.support import Support
 from .equations import LEEWAY
 from .rules import auto, report_failures
 from .scores import Folds, least_squares, likelihood
@@ -80,11 +80,9 @@ def _search(
     def along(place: Host, direction: Host, stride: float) -> Host:
         """To the nearest minimum, downwards if possible, or the first place beyond a limit."""
         step = -stride * direction
-        behind, here, ahead = (
-            None,
-            score(start * np.exp(place)),
-            score(start * np.exp(place + step)),
-        )
+        behind = None
+        here = score(start * np.exp(place))
+        ahead = score(start * np.exp(place + step))
         if not ahead < here:
             step, behind = -step, ahead
             ahead = score(start * np.exp(place + step))

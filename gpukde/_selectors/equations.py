@@ -8,7 +8,7 @@ import numpy as np
 
 from gpukde_kernels.rows import Host
 
-from .spectra import ORDERS, Spectra, fall
+from .spectra import DERIVATIVES, Spectra, fall
 
 LOG_ROOT_2 = math.log(2) / 2
 NORMAL_IQR = 1.349
@@ -65,8 +65,8 @@ def sheather_jones(spectra: Spectra, log_size: Host) -> Host:
 
 def improved_sheather_jones(spectra: Spectra, log_size: Host) -> Host:
     """Botev, Grotowski and Kroese (2010). Their pilot of time `t` is `√(2t)` here."""
-    roughness = spectra.at(ORDERS - 1, spectra.log_pilots + LOG_ROOT_2)
-    for order in range(ORDERS - 2, 1, -1):
+    roughness = spectra.at(DERIVATIVES - 1, spectra.log_pilots + LOG_ROOT_2)
+    for order in range(DERIVATIVES - 2, 1, -1):
         factor = (1 + 0.5 ** (order + 0.5)) / 3 * 2 ** (order + 1.5)
         roughness = spectra.at(order, _log_pilot(order, log_size, roughness, factor))
     return _log_optimum(log_size, roughness)
@@ -104,7 +104,7 @@ def solve_warily(spectra: Spectra) -> Solution:
     """Botev's rule, guarded against repeated rows, chance roots and oversmoothing."""
     log_finest, log_size = spectra.log_finest(), np.log(spectra.size)
     # Above the density's own frequencies the power is 1/n, or k/n if each row comes k times.
-    pilot, order = log_finest + math.log(2), ORDERS - 1
+    pilot, order = log_finest + math.log(2), DERIVATIVES - 1
     log_noise = spectra.at(order, pilot) + (2 * order + 1) * pilot - math.log(_peak(order))
     log_repeats = np.maximum(log_noise + log_size - math.log(CHANCE_REPEATS), 0)
     log_size = log_size - np.minimum(log_repeats, math.log(MOST_REPEATS))

@@ -14,8 +14,8 @@ from gpukde_kernels.interface import Lattice
 from gpukde_kernels.numpy import NumpyBackend
 from gpukde_kernels.rows import Host
 
-from .._estimators.support import Support
 from .._inputs.sample import Sample
+from .._inputs.support import Support
 from .._plan.lattices import portions
 from .._plan.splines import spline_table
 from .equations import Solution, Solver

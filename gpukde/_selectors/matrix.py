@@ -17,9 +17,10 @@ from gpukde_kernels.progress import in_steps
 from gpukde_kernels.rows import Chunk, Host
 
 from .._inputs.sample import Sample
+from .._inputs.widths import smallest_correlation
 from .._plan.quantiles import quantiles
 from .._plan.splines import spline_table
-from .covariance import COLLINEAR, sample_covariance, smallest_correlation
+from .covariance import COLLINEAR, sample_covariance
 from .equations import solve_warily
 from .marginal import marginal_bandwidths
 
@@ -54,8 +55,7 @@ def _bulk(sample: Sample) -> Sample:
     low, high = ends[..., 0] - span, ends[..., 1] + span
     if (low <= summary.low).all() and (summary.high <= high).all():
         return sample
-    low, high = sample.backend.asarray(low), sample.backend.asarray(high)
-    bulk = sample.transform(lambda chunk: chunk.keep(chunk.within(low, high)))
+    bulk = sample.inside((low, high))
     return bulk if smallest_correlation(sample_covariance(bulk))[0] > COLLINEAR else sample
 
 

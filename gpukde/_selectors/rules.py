@@ -6,9 +6,9 @@ import numpy as np
 
 from gpukde_kernels.rows import Host
 
-from .._estimators.support import Support
 from .._feedback import warn
 from .._inputs.sample import Sample
+from .._inputs.support import Support
 from .equations import Equation, improved_sheather_jones, sheather_jones, solve, solve_warily
 from .marginal import marginal_bandwidths
 

@@ -9,9 +9,9 @@ from gpukde_kernels.rows import Array, Host, Rows
 
 from .._estimators.at_samples import log_density_at_samples
 from .._estimators.estimate import Estimate
-from .._estimators.support import Support
 from .._inputs.options import Options
 from .._inputs.sample import Sample
+from .._inputs.support import Support
 
 MOST_DENSE_CELLS = 1 << 22
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from gpukde_kernels.rows import Host
 
-ORDERS = 8
+DERIVATIVES = 8
 LOWEST_RUNG, RUNG = math.log(1.5), math.log(2) / 8  # of the pilot's logarithm
 BAND = 0.02  # frequencies this close, relatively, are summed first
 # On a lattice, a pilot of 0.51 steps counts 1.3 times the tied pairs. At 1.45 times that
@@ -26,7 +26,7 @@ class Ladder(NamedTuple):
     log_pilots: Host  # (rungs,)
     bands: Host  # the first frequency of each
     gain: Host  # per frequency: undoes linear binning, and makes sums into integrals
-    powers: Host  # (ORDERS, bands): ω^2s
+    powers: Host  # (DERIVATIVES, bands): ω^2s
     damping: Host  # (bands, rungs)
     moments: Host  # (2, nodes): their distances from the middle, and the squares
 
@@ -40,7 +40,7 @@ def _ladder(cells: int) -> Ladder:
     gain[[0, -1]] /= 2
     squares = (np.pi / cells * (bands + np.r_[bands[1:] - 1, cells]) / 2) ** 2
     damping = np.exp(-np.minimum(squares[:, None] * np.exp(2 * log_pilots) / 2, 300))
-    powers, nodes = squares ** np.arange(ORDERS)[:, None], np.arange(cells + 1) - cells / 2
+    powers, nodes = squares ** np.arange(DERIVATIVES)[:, None], np.arange(cells + 1) - cells / 2
     return Ladder(log_pilots, bands, gain, powers, damping, np.stack([nodes, nodes**2]))
 
 

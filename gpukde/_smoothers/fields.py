@@ -19,7 +19,6 @@ from gpukde_kernels.rows import Array, Host
 from .._estimators.tiles import lattice_from
 from .._plan.lattices import MOST_CELLS, nodes_for, plan_field, spread_nanoseconds
 from .._plan.splines import Binning
-from .._plan.tables import evaluate
 from .lines import fit_from_sums, powers
 from .pairs import Box, Pairs, as_rows
 from .window import FARTHEST, FixedWindow
@@ -149,12 +148,9 @@ def _filters(order: int, density: float) -> tuple[Host, float]:
     After spreading and gathering, the envelope is above each kernel, and above its error divided
     by the relative error.
     """
-    table = Binning(order, density, 2, 0.0).table
+    spline = Binning(order, density, 2, 0.0).shares
     half = math.ceil((FARTHEST + 1.5) * density) + order
     cells = np.arange(-half, half + 1.0)
-
-    def spline(positions: Host) -> Host:
-        return evaluate(table, positions) * (abs(positions) < order / 2)
 
     def kernels(apart: Host) -> Host:
         t = apart / density

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpukde_kernels.rows import Array
 
-from .._neighbors.windows import Neighbors, Window
+from .._neighbors.windows import Nearest, Neighbors
 from .._plan.kernels import Kernel
 from .lines import fit_exactly
 from .pairs import Pairs
@@ -43,7 +43,7 @@ class NearestFit:
                 result[number][:, window.place] = fits
         return result
 
-    def _tapered(self, xp: Any, window: Window, radius: Array, shares: Array) -> Array:
+    def _tapered(self, xp: Any, window: Nearest, radius: Array, shares: Array) -> Array:
         if self._kernel.name == "uniform":
             return shares
         width = radius if self._kernel.compact else radius / GAUSSIAN_RADIUS

@@ -9,17 +9,19 @@ from gpukde_kernels.rows import Array, Host
 from .._inputs.options import Options, refuse
 from .._inputs.sample import Sample
 from .._inputs.single import naming_y, present_rows, read_flat_points, read_pairs
+from .._inputs.widths import given_bandwidth
 from .._neighbors.windows import check_k
 from .._plan.extent import LEAST_SIZE, Nodes, default_nodes, read_extent, read_size
 from .._plan.kernels import KERNELS
 from .._results.surface import Surface
-from .._selectors.choose import given_bandwidth
 from .._selectors.thumb import robust_scale, standard_deviation
 from .local import fit_locally
 from .nearest import NearestFit
 from .pairs import Pairs, as_rows
 from .selection import choose_bandwidth, choose_k
 from .window import FixedWindow
+
+WIDEST_GRID = 100  # robust standard deviations, with `k`
 
 
 class Smoother:
@@ -99,6 +101,7 @@ class Smoother:
         summary = sample.summary
         (*columns, y), weights = present_rows(sample)
         low, high, size = summary.low[0], summary.high[0], float(sample.effective_size[0])
+        self._y_range = float(low[-1]), float(high[-1])
         self._mean = float(np.clip(summary.mean[0, -1], low[-1], high[-1]))
         farthest = max(high[-1] - self._mean, self._mean - low[-1])
         sd = standard_deviation(sample)[0, -1] * np.sqrt(max(1 - 1 / size, 0))
@@ -112,11 +115,14 @@ class Smoother:
         of_x = type(summary)(*(part[:, :-1] if part.ndim > 1 else part for part in summary))
         self._x = Sample(as_rows(columns, weights), sample.backend_name, None, of_x)
 
+    def _scale(self) -> Host:
+        scale = robust_scale(self._x)
+        return np.where(scale > 0, scale, np.maximum(abs(self._x.summary.low), 1.0))
+
     def _settle_bandwidth(self, bandwidth: Any, tol: float) -> None:
         x, weights = self._x, self._pairs.weights
         if isinstance(bandwidth, str) and bandwidth == "cv":
-            scale = robust_scale(x)[0]
-            h = np.where(scale > 0, scale, np.maximum(abs(x.summary.low[0]), 1.0))
+            h = self._scale()[0]
         elif isinstance(bandwidth, str):
             raise ValueError(f"bandwidth must be 'cv' or positive numbers, not {bandwidth!r}")
         else:
@@ -154,22 +160,26 @@ class Smoother:
 
     def grid(self, size: Any = None, extent: Any = None) -> Surface:
         """The fit on a grid, by default over the range of the samples less any far stragglers."""
-        x, deliver = self._x, self._layout.deliver
+        x, deliver, ordered = self._x, self._layout.deliver, self._layout.ordered
         with x.working():
-            nodes = self._nodes(read_size(size, x.d, 1), extent)
+            nodes = self._nodes(read_size(ordered(size), x.d, 1), ordered(extent))
             axes: list[Host] = [nodes.axis(j)[0] for j in range(x.d)]
             mesh = x.xp.meshgrid(*map(x.backend.asarray, axes), indexing="ij")
             values = self._at([column.ravel() for column in mesh]).reshape(nodes.sizes)
-            return Surface(tuple(map(deliver, axes)), deliver(values), self._layout.names)
+            return Surface(
+                tuple(map(deliver, axes)), deliver(values), self._layout.names, self._y_range
+            )
 
     def _nodes(self, sizes: tuple[int, ...] | None, extent: Any) -> Nodes:
         x, limits = self._x, (self._x.summary.low, self._x.summary.high)
-        if extent is None and self.k is None:
-            return default_nodes(
-                x, self._window.bandwidth[None], sizes, limits, np.zeros(x.d, bool)
-            )
-        window = limits if extent is None else read_extent(extent, x.d, 1)
-        return Nodes(*window, sizes or (LEAST_SIZE[x.d],) * x.d)
+        least = (LEAST_SIZE[x.d],) * x.d if sizes is None else sizes
+        if extent is not None:
+            return Nodes(*read_extent(extent, x.d, 1), least)
+        if self.k is None:
+            step = self._window.bandwidth[None]
+        else:
+            step, sizes = WIDEST_GRID * self._scale() / np.maximum(least, 16), least
+        return default_nodes(x, step, sizes, limits, np.zeros(x.d, bool))
 
     def _nearest_y(self, points: Host) -> Host:
         """The mean y of the nearest rows, for the estimator that must answer everywhere."""

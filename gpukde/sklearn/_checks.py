@@ -7,6 +7,8 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from gpukde_kernels.rows import Host
 
+from .._inputs.arrays import in_column_order
+
 
 def checked_points(estimator: Any, X: Any) -> Host:
     check_is_fitted(estimator)
@@ -24,3 +26,9 @@ def checked_weights(weights: Any) -> Host | None:
     if weights is None:
         return None
     return check_array(weights, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+
+
+def checked_options(estimator: Any) -> dict[str, Any]:
+    """The parameters, with labelled ones in the order of the fitted columns."""
+    names = getattr(estimator, "feature_names_in_", None)
+    return {key: in_column_order(value, names) for key, value in estimator.get_params().items()}

@@ -54,7 +54,7 @@ class CondensedNearestNeighbors(VotingClassifier):
         rows, classes = self._read(X, y, None), len(self.classes_)
         backend = rows.backend
         order = backend.xp.argsort(fingerprints([*rows.columns, rows.codes]))
-        with np.errstate(all="ignore"):
+        with self._working():
             kept = _condense(rows.take(order), classes)
         self.sample_indices_ = np.sort(backend.to_host(order)[kept])
         self._voters = Voters(rows.take(backend.asarray(self.sample_indices_)), classes)

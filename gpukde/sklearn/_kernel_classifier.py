@@ -12,10 +12,11 @@ from .._estimators.points.queries import Queries
 from .._inputs.options import Options, small_array
 from .._inputs.read import Layout
 from .._inputs.sample import Sample
+from .._inputs.widths import given_bandwidth
 from .._kde import KDE
 from .._plan.kernels import KERNELS
-from .._selectors.choose import given_bandwidth
 from .._selectors.thumb import scott
+from ._checks import checked_options
 from ._votes import Labelled, VotingClassifier, on_backend
 
 FACTORS = 2.0 ** np.arange(-4, 2.1, 0.5)  # of Scott's bandwidth, among which "cv" chooses
@@ -76,7 +77,7 @@ class KernelClassifier(VotingClassifier):
         self._present, self.priors_ = counts > 0, self._settle_priors(masses)
         by_class = Rows.of_counts(rows.columns, counts[self._present], rows.weights)
         sample = Sample(by_class, rows.backend_name)
-        with np.errstate(all="ignore"):
+        with self._working():
             self._log_gains = np.log(self.priors_ / masses)[self._present, None]
             self.bandwidth_ = self._settle_bandwidth(rows, sample)
         self._density = self._density_of(sample, self.bandwidth_)
@@ -95,7 +96,7 @@ class KernelClassifier(VotingClassifier):
 
     def _settle_bandwidth(self, rows: Labelled, sample: Sample) -> Host:
         if not isinstance(self.bandwidth, str):
-            return given_bandwidth(self.bandwidth, Layout((), False, False, None), 1, sample.d)[0]
+            return given_bandwidth(checked_options(self)["bandwidth"], Layout(), 1, sample.d)[0]
         pooled = Rows.of_counts(rows.columns, [len(rows.codes)], rows.weights)
         h = scott(Sample(pooled, rows.backend_name))[0]
         varied = np.flatnonzero(h > 0)

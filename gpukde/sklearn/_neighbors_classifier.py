@@ -7,7 +7,7 @@ import numpy as np
 
 from gpukde_kernels.rows import Array, Host
 
-from .._neighbors.windows import Neighbors, Window, candidates_for_k, check_k
+from .._neighbors.windows import Nearest, Neighbors, candidates_for_k, check_k
 from ._votes import Labelled, VotingClassifier, on_backend
 
 MOST_K = 256
@@ -41,7 +41,7 @@ class Voters:
             votes[:, window.place] = self._votes_for_each(others, weights, ks)
         return scored.losses(backend.to_host(votes))
 
-    def _votes_for_each(self, window: Window, weights: Array, ks: Sequence[int]) -> Array:
+    def _votes_for_each(self, window: Nearest, weights: Array, ks: Sequence[int]) -> Array:
         """A site counts in full from some `k` on, so most votes are running sums over `k`."""
         backend, xp, most = self.neighbors.backend, self.neighbors.backend.xp, ks[-1] + 1
         first_from = backend.asarray(np.searchsorted(ks, np.arange(most + 1)))
@@ -49,17 +49,15 @@ class Voters:
         votes = xp.cumsum(self._add_up(window, weights, full, len(ks) + 1)[:-1], axis=0)
         partly = first_from[xp.minimum(window.before + 1, most)] < full
         point, column = xp.nonzero(partly)
-        tied, weights = (
-            Window(point, *(part[point, column] for part in window[1:])),
-            weights[partly],
-        )
+        tied = Nearest(point, *(part[point, column] for part in window[1:]))
+        weights = weights[partly]
         cells = point * self._classes + self.codes[tied.site]
         for at_k, k in zip(votes, ks if len(point) else (), strict=False):
             amounts = tied.shares(xp, k) * (k < tied.through) * weights
             at_k += xp.bincount(cells, amounts, at_k.size).reshape(at_k.shape)
         return votes
 
-    def _add_up(self, window: Window, amounts: Array, layer: Array = 0, layers: int = 1) -> Array:
+    def _add_up(self, window: Nearest, amounts: Array, layer: Array = 0, layers: int = 1) -> Array:
         """By class, `(layers, m, classes)`."""
         xp, size = self.neighbors.backend.xp, len(window.place)
         cells = (layer * size + xp.arange(size)[:, None]) * self._classes + self.codes[window.site]
@@ -107,7 +105,7 @@ class KNeighborsClassifier(VotingClassifier):
             self.k_ = 1
         else:
             ks = candidates_for_k(min(size - 1, MOST_K))
-            with np.errstate(all="ignore"):
+            with self._working():
                 self.k_ = min(zip(self._voters.losses(rows, ks), ks, strict=True))[1]
         return self
 

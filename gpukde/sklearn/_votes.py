@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from sklearn.utils.validation import validate_data
 from gpukde_kernels.interface import Backend
 from gpukde_kernels.rows import Array, Host
 
-from .._backends import load
+from .._backends import load, working
 from .._inputs.single import present_rows, read_single
 from .._neighbors.sites import fingerprints, some_rows
 from ._checks import checked_points, checked_weights
@@ -67,10 +68,15 @@ class VotingClassifier(ClassifierMixin, BaseEstimator, ABC):
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         sample, _ = read_single(X, checked_weights(sample_weight), self.backend, "raise")
-        columns, weights = present_rows(sample)
+        self._backend_name = sample.backend_name
+        with self._working():
+            columns, weights = present_rows(sample)
         if sample.rows.weights is not None:
             codes = codes[sample.rows.weights > 0]
         return Labelled(columns, sample.backend.asarray(codes), weights, sample.backend_name)
+
+    def _working(self) -> AbstractContextManager[None]:
+        return working(self._backend_name)
 
     @abstractmethod
     def _votes(self, X: Host) -> Host:
@@ -83,7 +89,7 @@ class VotingClassifier(ClassifierMixin, BaseEstimator, ABC):
         as if at random, so that no class is favoured and a point always gets the same answer.
         """
         X = checked_points(self, X)
-        with np.errstate(all="ignore"):
+        with self._working():
             shares = normalized(self._votes(X))
         leaders = _leaders(shares)
         tied = np.flatnonzero(leaders.sum(axis=1) > 1)

@@ -11,7 +11,7 @@ from gpukde_kernels.rows import Host
 
 from .._kde import KDE
 from .._smoothers.smoother import Smoother
-from ._checks import checked_points, checked_samples, checked_weights
+from ._checks import checked_options, checked_points, checked_samples, checked_weights
 
 
 class KernelDensity(DensityMixin, BaseEstimator):
@@ -59,7 +59,7 @@ class KernelDensity(DensityMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """`y` is ignored."""
         X, weights = checked_samples(self, X), checked_weights(sample_weight)
-        self.kde_ = KDE(X, weights=weights, **self.get_params())
+        self.kde_ = KDE(X, weights=weights, **checked_options(self))
         self.bandwidth_ = self.kde_.bandwidth
         return self
 
@@ -124,7 +124,7 @@ class KernelRegressor(RegressorMixin, BaseEstimator):
         """Weights are relative, and a row of weight zero is as good as deleted."""
         X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
         weights = checked_weights(sample_weight)
-        self.smoother_ = Smoother(X, y, weights=weights, **self.get_params())
+        self.smoother_ = Smoother(X, y, weights=weights, **checked_options(self))
         self.bandwidth_, self.k_ = self.smoother_.bandwidth, self.smoother_.k
         return self
 
@@ -179,7 +179,7 @@ class ModeClustering(ClusterMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """`y` is ignored."""
-        X, options = checked_samples(self, X), self.get_params()
+        X, options = checked_samples(self, X), checked_options(self)
         prominence = options.pop("min_prominence")
         kde = KDE(X, weights=checked_weights(sample_weight), **options)
         self.modes_, self.bandwidth_ = kde.modes(prominence), kde.bandwidth

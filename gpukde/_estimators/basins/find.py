@@ -38,14 +38,14 @@ class Basins:
         points, masses = self._finder.peaks
         backend = estimate.sample.backend
         if isinstance(self._finder, Watershed) and masses.sum() < 0.995:  # much lies at sea
-            drawn = backend.asarray(draw(estimate, MASS_DRAWS, np.random.default_rng(0)))
-            labels = self.assign(Queries(tuple(drawn.T), np.array([MASS_DRAWS])))
+            drawn = draw(estimate, MASS_DRAWS, np.random.default_rng(0))
+            labels = self.assign(Queries.of_points(backend, drawn))
             masses = np.bincount(backend.to_host(labels), minlength=len(masses))
         self.masses = masses / masses.sum()
         points = points if self._squeeze is None else self._squeeze.back(points)
         points = estimate.original(points[None])[0]
         self.locations = points if estimate.limits is None else np.clip(points, *estimate.limits)
-        queries = Queries(tuple(backend.asarray(self.locations).T), np.array([len(points)]))
+        queries = Queries.of_points(backend, self.locations)
         # Peaks that are level within the error keep their order.
         self.densities = np.minimum.accumulate(backend.to_host(estimate.density(queries)))
 
@@ -87,11 +87,11 @@ class Basins:
                 "the peaks are spread over too many bandwidths to be found; "
                 "use a wider bandwidth or a higher min_prominence"
             )
-        if sample.counts[0] > (MOST_SHIFTED_ROWS if sample.d <= 3 else MOST_STARTS):
+        if sample.d > 3 and sample.counts[0] > MOST_STARTS:
             starts, weights = sample.draw_evenly(MOST_STARTS)[0], np.ones(MOST_STARTS)
         else:
             starts, weights = sample.on_host()
-        queries = Queries(tuple(sample.backend.asarray(starts).T), np.array([len(starts)]))
+        queries = Queries.of_points(sample.backend, starts)
         starts = sample.backend.to_host(estimate.local(queries).points(sample.backend))
         mixture = estimate.points(tails=True).mixture
         return MeanShiftBasins(mixture, starts, weights, *estimate.domain(), least)

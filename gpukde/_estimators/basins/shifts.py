@@ -46,9 +46,8 @@ class MeanShiftBasins:
 
     @property
     def _limits(self) -> Window:
-        return np.where(self._periodic, -np.inf, self._box[0]), np.where(
-            self._periodic, np.inf, self._box[1]
-        )
+        low, high = self._box
+        return np.where(self._periodic, -np.inf, low), np.where(self._periodic, np.inf, high)
 
     @property
     def _terrain(self) -> Terrain:
@@ -61,13 +60,11 @@ class MeanShiftBasins:
         rank = np.argsort(order)
         linked = np.zeros(len(logs), bool)
         linked[pairs[rank[pairs[:, 1]] < rank[pairs[:, 0]], 0]] = True
-        ways = [
-            (
-                peak,
-                order[terrain.nearest(self._tops[order[: rank[peak]]], self._tops[[peak]])[0, 0]],
-            )
-            for peak in np.flatnonzero(~linked & (rank > 0))
-        ]
+        ways = []
+        for peak in np.flatnonzero(~linked & (rank > 0)):
+            higher = order[: rank[peak]]
+            nearest = terrain.nearest(self._tops[higher], self._tops[[peak]])[0, 0]
+            ways.append((peak, higher[nearest]))
         return np.vstack([pairs, *ways])
 
     def _climb(self, points: Host) -> Host:

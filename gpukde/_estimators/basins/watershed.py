@@ -35,10 +35,8 @@ UNSURE = -2
 
 def lattice_window(mixture: Mixture, box: Window, periodic: Host) -> Window:
     summary, padding = mixture.sample.summary, PADDING * mixture.width
-    low, high = (
-        np.maximum(summary.low - padding, box[0]),
-        np.minimum(summary.high + padding, box[1]),
-    )
+    low = np.maximum(summary.low - padding, box[0])
+    high = np.minimum(summary.high + padding, box[1])
     return np.where(periodic, box[0], low), np.where(periodic, box[1], high)
 
 
@@ -93,15 +91,11 @@ class Watershed:
             options = {"mode": "wrap"} if periodic else {"constant_values": filler}
             values = np.pad(values, padding, **options)
         offsets = [o for o in itertools.product((-1, 0, 1), repeat=values.ndim) if any(o)]
-        return [
-            (
-                np.array(offset),
-                values[
-                    tuple(slice(1 + o, 1 + o + n) for o, n in zip(offset, self._shape, strict=True))
-                ],
-            )
-            for offset in offsets[: len(offsets) // 2 if half else None]
-        ]
+        found = []
+        for offset in offsets[: len(offsets) // 2 if half else None]:
+            view = tuple(slice(1 + o, 1 + o + n) for o, n in zip(offset, self._shape, strict=True))
+            found.append((np.array(offset), values[view]))
+        return found
 
     def _points(self, nodes: Host) -> Host:
         return self._low + self._step * np.transpose(np.unravel_index(nodes, self._shape))
@@ -247,9 +241,8 @@ class Watershed:
             if shore.min() == shore.max():
                 labels[lost] = shore[0]
             else:
-                labels[lost] = shore[
-                    self._terrain.nearest(self._points(self._coast), points[lost])[:, 0]
-                ]
+                nearest = self._terrain.nearest(self._points(self._coast), points[lost])
+                labels[lost] = shore[nearest[:, 0]]
         return labels
 
     def _masses(self, count: int) -> Host:

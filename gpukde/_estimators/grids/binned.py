@@ -12,10 +12,10 @@ from gpukde_kernels.rows import Array, Host
 from ..._inputs.sample import Window
 from ..._plan.extent import Nodes
 from ..._plan.lattices import SMALL_CELLS, GridPlan, Members, alike, plan_grid, portions
+from ..._plan.record import Plan
 from ..._plan.splines import TRUNCATION, Binning
 from ..._plan.tables import evaluate, integral
 from ..._plan.windows import rounding, too_far_out
-from ..._results.grid import Plan
 from ..mass import mass_inside, plainly_inside
 from ..mixture import Mixture
 from ..tiles import Tiles, bin_densely, contract, filter_axes, lattice_from
@@ -129,7 +129,7 @@ def weight_inside(backend: Backend, tiles: Tiles, binning: Binning, extent: Wind
     for axis, size in enumerate(tiles.values.shape[2:]):
         ends = tiles.positions(axis, np.column_stack([side[:, axis] for side in extent]))
         below = evaluate(area, ends[:, :, None] - np.arange(size))
-        factors.append((below[:, 1] - below[:, 0]) / area[:, 0].sum())
+        factors.append(below[:, 1] - below[:, 0])
     return contract(backend, tiles.values[:, 0], factors)
 
 

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from gpukde_kernels.interface import Backend, Lattice
+from gpukde_kernels.interface import Lattice
 from gpukde_kernels.rows import Array, Host
 
 from ..._plan.extent import Nodes
 from ..._plan.lattices import MOST_CELLS, alike, portions
+from ..._plan.record import Plan
 from ..._plan.splines import spline_table
-from ..._results.grid import Plan
 from ..levels import trapezoid
 from ..mixture import Mixture
 from ..tiles import contract, filter_axes
@@ -77,17 +77,3 @@ def _taps(sigma: Host, margin: int) -> Host:
     offsets = np.arange(5 - margin, margin - 4)
     taps = np.exp(-0.5 * np.minimum(abs(offsets) / sigma[:, None], 40) ** 2)
     return (taps / taps.sum(axis=1, keepdims=True))[:, None]
-
-
-def highest_node(backend: Backend, values: Array, nodes: Nodes) -> Host:
-    """The top of a parabola through the highest node and its neighbours, along each axis."""
-    flat = values.reshape(len(values), -1)
-    top = backend.to_host(flat.argmax(axis=1))
-    index = np.column_stack(np.unravel_index(top, nodes.sizes))
-    inner = (index > 0) & (index < np.array(nodes.sizes) - 1)
-    strides = inner * [math.prod(nodes.sizes[axis + 1 :]) for axis in range(len(nodes.sizes))]
-    around = top[:, None, None] + strides[..., None] * np.array([-1, 0, 1])
-    member = backend.asarray(np.arange(len(values))[:, None, None])
-    left, centre, right = backend.to_host(flat[member, backend.asarray(around)]).transpose(2, 0, 1)
-    bend = 2 * centre - left - right
-    return nodes.low + (index + (right - left) / np.where(bend > 0, 2 * bend, np.inf)) * nodes.step

@@ -1,1 +1,1 @@
-"""The highest point of the density, and its other peaks."""
+"""The highest point of the density."""

@@ -1,12 +1,15 @@
 """The best of many ascents, for when no search can be complete: many dimensions, or kinks."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
-from gpukde_kernels.rows import Chunk, Host
+from gpukde_kernels.interface import Backend
+from gpukde_kernels.rows import Array, Chunk, Host
 
 from ..._inputs.sample import Window
+from ..._plan.extent import Nodes
 from ..mixture import Mixture
 from ..points.exact import all_rows, exact_logs
 from .climb import MOST_STEPS, Best, ascend
@@ -111,3 +114,17 @@ def best_compass_search(
         if not len(points):
             break
     return best.points
+
+
+def highest_node(backend: Backend, values: Array, nodes: Nodes) -> Host:
+    """The top of a parabola through the highest node and its neighbours, along each axis."""
+    flat = values.reshape(len(values), -1)
+    top = backend.to_host(flat.argmax(axis=1))
+    index = np.column_stack(np.unravel_index(top, nodes.sizes))
+    inner = (index > 0) & (index < np.array(nodes.sizes) - 1)
+    strides = inner * [math.prod(nodes.sizes[axis + 1 :]) for axis in range(len(nodes.sizes))]
+    around = top[:, None, None] + strides[..., None] * np.array([-1, 0, 1])
+    member = backend.asarray(np.arange(len(values))[:, None, None])
+    left, centre, right = backend.to_host(flat[member, backend.asarray(around)]).transpose(2, 0, 1)
+    bend = 2 * centre - left - right
+    return nodes.low + (index + (right - left) / np.where(bend > 0, 2 * bend, np.inf)) * nodes.step

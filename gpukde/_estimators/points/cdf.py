@@ -32,7 +32,7 @@ class WeightBelow:
                 1e-13 if mixture.method == "exact" else mixture.tol / 4
             )
             area = integral(table)
-            self._line = Line(rest, area / area[:, 0].sum(), piece * mixture.width[:, 0])
+            self._line = Line(rest, area, piece * mixture.width[:, 0])
             self._line_weight = rest.summary.weight
 
     def _bin_busy_region(self, mixture: Mixture) -> Sample | None:
@@ -47,7 +47,7 @@ class WeightBelow:
             mixture = mixture._replace(sample=sample.inside(region.core))
         for members, tiles, binning in binned_windows(mixture, region.core, error):
             area, half = integral(binning.filter), binning.filter.shape[1] // 2
-            taps = np.diff(evaluate(area, np.arange(-half - 0.5, half + 1))) / area[:, 0].sum()
+            taps = np.diff(evaluate(area, np.arange(-half - 0.5, half + 1)))
             field = smooth(sample.backend, tiles, binning, taps[None], half + binning.order + 1)
             origin, step = field.lattice
             below = sample.xp.cumsum(field.coefficients, axis=1)

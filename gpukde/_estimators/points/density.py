@@ -41,6 +41,9 @@ class PointDensity:
         self._tree: Tree | None = None
         self._line: Line | None = None
 
+    def __reduce__(self) -> tuple[type, tuple[Mixture]]:
+        return PointDensity, (self.mixture,)
+
     def density(self, queries: Queries, log: bool) -> Array:
         backend, xp = self.mixture.sample.backend, self.mixture.sample.xp
         gain = self.mixture.log_gain()
@@ -69,7 +72,7 @@ class PointDensity:
             all_pairs = np.inf if mixture.method == "binned" else all_pairs
             if mixture.kernel.compact:
                 if sample.d == 1 and all_pairs > self._line_nanoseconds():
-                    return self._from_line(queries, relative)
+                    return self._from_line(queries)
             elif all_pairs > FIXED_NANOSECONDS and all_pairs > self._field_nanoseconds():
                 return self._from_fields(queries, relative)
         return sample.xp.full(len(queries.columns[0]), np.nan)
@@ -105,7 +108,9 @@ class PointDensity:
         prunable = mixture.method != "exact" and sample.d <= MOST_DIMENSIONS
         if not (prunable and self._pair_nanoseconds(counts) > cost and sample.summary.weight.all()):
             return all_rows(mixture, job.points, job.member, job.skip)[0]
-        self._tree = tree = tree or Tree(mixture, job if hollow else None)
+        self._tree = tree = tree or Tree(
+            mixture._replace(sample=sample.nearby()), job if hollow else None
+        )
         logs = tree.logs(job.points, job.member, job.skip, relative)
         if tree.hollow is not None and len(left := sample.xp.flatnonzero(sample.xp.isnan(logs))):
             job = Sums(*(None if part is None else part[left] for part in job))
@@ -127,7 +132,7 @@ class PointDensity:
         each = plan_field(sample.backend.costs, sample.counts.mean(), spans, self.mixture.tol)[0]
         return FIXED_NANOSECONDS + each * sample.members
 
-    def _from_line(self, queries: Queries, relative: bool) -> Array:
+    def _from_line(self, queries: Queries) -> Array:
         sample, (u,) = self.mixture.sample, queries.columns
         member = queries.member(sample.backend)
         if self._line is None:

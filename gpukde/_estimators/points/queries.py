@@ -14,6 +14,11 @@ class Queries(NamedTuple):
     columns: tuple[Array, ...]  # float64, where the back end computes
     counts: Host  # per member
 
+    @classmethod
+    def of_points(cls, backend: Backend, points: Array) -> "Queries":
+        """`(m, d)` points, for a single member."""
+        return cls(tuple(backend.asarray(points).T), np.array([len(points)]))
+
     @property
     def rows(self) -> Rows:
         return Rows.of_counts(self.columns, self.counts)

@@ -52,7 +52,7 @@ class Tree:
         """It is hollow if most of the weight lies clear of the `avoided` points."""
         sample, xp, move = mixture.sample, mixture.sample.xp, mixture.sample.backend.asarray
         self._mixture, self._width = mixture, move(np.ascontiguousarray(mixture.width.T))
-        centre = np.median(sample.probe(15)[0], axis=1)
+        centre = sample.centre()
         farthest = np.maximum(sample.summary.high - centre, centre - sample.summary.low)
         self._centre, self._scale = move(centre.T), move(1 / (LINEAR_WIDTHS * mixture.width).T)
         self._range = float(np.arcsinh(farthest / (LINEAR_WIDTHS * mixture.width)).max()) + 1e-9
@@ -139,7 +139,9 @@ class Tree:
         """A lower bound on the log height to which the error is held."""
         sample = self._mixture.sample
         xp, move = sample.xp, sample.backend.asarray
-        if not relative or self._mixture.kernel.compact:
+        if relative and self._mixture.kernel.compact:  # no term within reach is left out
+            return xp.full(len(job.points), -np.inf)
+        if not relative:
             return move(np.log(sample.summary.weight / sample.counts))[job.member]
         each = xp.arange(len(job.points))
         node = xp.zeros(len(each), np.int64)

@@ -14,7 +14,6 @@ from gpukde_kernels.interface import Backend
 from gpukde_kernels.rows import Host
 
 from ..._plan.splines import Binning, sharpened_gaussian
-from ..._plan.tables import evaluate
 from ..field import Field, smooth
 from ..tiles import Tiles
 
@@ -52,8 +51,8 @@ def _filters(binning: Binning, slack: float, half: int) -> tuple[Host, Host, flo
 
     sources, nodes = np.arange(8) / 8, np.arange(-binning.order, binning.order + 1)
     targets = np.arange(0, half - binning.order, 1 / 8)
-    spread = _shares(binning, sources[:, None] - nodes)
-    gather = _shares(binning, targets[:, None] - cells)
+    spread = binning.shares(sources[:, None] - nodes)
+    gather = binning.shares(targets[:, None] - cells)
     apart = np.subtract.outer(nodes, cells).astype(int)
 
     def seen(filter_taps: Host) -> Host:
@@ -63,7 +62,3 @@ def _filters(binning: Binning, slack: float, half: int) -> tuple[Host, Host, flo
     exact = np.exp(-0.5 * ((targets - sources[:, None]) / binning.density) ** 2)
     excess = (abs(seen(taps) - exact) - slack * exact) / seen(wide_taps)
     return taps[None], wide_taps[None], max(float(excess.max()), 0.0)
-
-
-def _shares(binning: Binning, positions: Host) -> Host:
-    return evaluate(binning.table, positions) * (abs(positions) < binning.order / 2)

@@ -28,7 +28,6 @@ def arrange(rows: Rows, codes: Host, members: int) -> Rows:
     starts = (counts.T.cumsum().reshape(-1, parts).T - counts).copy()
 
     def arranged(array: Host) -> Host:
-        # Narrow floats stay narrow, because a bound is checked to the precision of their type.
         values = array if array.dtype == np.float64 else array.astype(np.float64)
         out = np.empty(len(codes))
 
@@ -38,6 +37,7 @@ def arrange(rows: Rows, codes: Host, members: int) -> Rows:
 
         over_range(parts, nanoseconds, scatter)
         out = out[: starts[0, -1]]
+        # Narrow floats stay narrow, because a bound is checked to the precision of their type.
         return (
             out.astype(array.dtype.newbyteorder("="))
             if array.dtype.kind == "f" and array.itemsize < 8

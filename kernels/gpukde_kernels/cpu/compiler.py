@@ -5,9 +5,8 @@ from typing import Any
 import numba
 
 Pointer = Any
-Count = tuple[
-    int, ...
-]  # a tuple's length is a constant in compiled code, and part of its cache key
+# A tuple's length is a constant in compiled code, and part of its cache key.
+Count = tuple[int, ...]
 
 
 def _compiler(flags: set[str], **options: Any) -> Any:

@@ -142,10 +142,8 @@ def _add(
         shares[padding * longest] = 1.0
 
     for m in range(len(first)):
-        tile, frame = (
-            at(data(values), m * nodes[0] * nodes[1] * nodes[2] * nodes[3]),
-            data(frames[m]),
-        )
+        tile = at(data(values), m * nodes[0] * nodes[1] * nodes[2] * nodes[3])
+        frame = data(frames[m])
         for start in range(first[m], last[m], BLOCK):
             size = min(BLOCK, last[m] - start)
             read(source, start, size, block)

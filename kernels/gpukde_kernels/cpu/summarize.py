@@ -109,10 +109,8 @@ def _summarize(
                 squared_weight[m] += squares
                 for axis in range(d):
                     own = at(found, 4 * axis)
-                    low[m, axis], high[m, axis] = (
-                        min(low[m, axis], own[0]),
-                        max(high[m, axis], own[1]),
-                    )
+                    low[m, axis] = min(low[m, axis], own[0])
+                    high[m, axis] = max(high[m, axis], own[1])
                     gap = own[2] - mean[m, axis]  # Chan's update, as in `absorb`
                     mean[m, axis] += share * gap
                     scatter[m, axis] += before * share * gap * gap + own[3]

@@ -17,10 +17,8 @@ def cubin_path(
     function: Callable[..., None], signature: Signature, most_threads: int, arch: tuple[int, int]
 ) -> Path:
     """The file with this variant's machine code, compiled now if it is in no cache."""
-    key = hashlib.sha256(f"{_sources()} {signature} {most_threads} {arch}".encode()).hexdigest()[
-        :32
-    ]
-    name = f"{function.__name__}-{key}.cubin"
+    key = hashlib.sha256(f"{_sources()} {signature} {most_threads} {arch}".encode())
+    name = f"{function.__name__}-{key.hexdigest()[:32]}.cubin"
     path = _folder() / name
     if os.access(path, os.R_OK):
         return path

@@ -120,9 +120,8 @@ def _summarize_batch(
             low, high = source.window[side], source.window[side + 1]
             for k in range(BATCH):
                 outside = int32(outside | ((x[k] < low) | (x[k] > high)) << k)
-    if left >= BATCH and not (
-        len(source.weighted) or spoiled | outside
-    ):  # nothing to test row by row
+    if left >= BATCH and not (len(source.weighted) or spoiled | outside):
+        # There is nothing to test row by row.
         for k in range(BATCH):
             w[k] = 1
         return _moments(x, w, 0.0)

@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpukde_kernels.rows import Array, Chunk, Host
+from gpukde_kernels.rows import Array, Host
 
-from .._inputs.options import Options, intervals, per_axis, refuse
-from .._inputs.sample import Sample, Window
+from .options import Options, intervals, per_axis, refuse
+from .read import Layout
+from .sample import Sample, Window
 
 
 class Support(NamedTuple):
@@ -16,15 +17,17 @@ class Support(NamedTuple):
     periodic: Host  # (d,)
 
     @classmethod
-    def read(cls, options: Options, sample: Sample) -> "Support | None":
+    def read(cls, options: Options, sample: Sample, layout: Layout) -> "Support | None":
         if options.bounds is None and options.period is None:
             return None
         d, summary = sample.d, sample.summary
         low, high = intervals(
-            options.bounds if options.bounds is not None else (None, None), "bounds", d
+            layout.ordered(options.bounds) if options.bounds is not None else (None, None),
+            "bounds",
+            d,
         )
         low, high = np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high)
-        period = per_axis(options.period, "period", d)
+        period = per_axis(layout.ordered(options.period), "period", d)
         if ((period <= 0) | np.isinf(period)).any():
             raise ValueError(f"period must be positive and finite, not {options.period!r}")
         periodic, bounded = period > 0, np.isfinite(low) | np.isfinite(high)
@@ -64,7 +67,7 @@ class Support(NamedTuple):
 
     def wrap(self, columns: Any, xp: Any) -> list[Array]:
         return [
-            _wrap(xp, x, float(low), float(high - low)) if periodic else x
+            wrapped(xp, x, float(low), float(high - low)) if periodic else x
             for x, low, high, periodic in zip(columns, *self, strict=True)
         ]
 
@@ -72,47 +75,11 @@ class Support(NamedTuple):
         """Which points lie beyond a bound."""
         outside = None
         for axis in np.flatnonzero(self.bounded):
-            beyond = (columns[axis] < float(self.low[axis])) | (
-                columns[axis] > float(self.high[axis])
-            )
+            x = columns[axis]
+            beyond = (x < float(self.low[axis])) | (x > float(self.high[axis]))
             outside = beyond if outside is None else outside | beyond
         return outside
 
-    def for_rules(self, sample: Sample) -> Sample:
-        """The samples, with each periodic axis cut opposite its circular mean."""
-        if not self.periodic.any():
-            return sample
-        xp, period = sample.xp, self.high - self.low
 
-        def sines_and_cosines(chunk: Chunk) -> Host:
-            sums, weights = np.zeros((sample.d, 2, sample.members)), chunk.weights
-            for axis in np.flatnonzero(self.periodic):
-                angle = chunk.columns[axis] * float(2 * np.pi / period[axis])
-                for k, values in enumerate((xp.sin(angle), xp.cos(angle))):
-                    sums[axis, k] = sample.sum_by_member(
-                        chunk, values if weights is None else values * weights
-                    )
-            return sums
-
-        pointing = sample.add_up(sines_and_cosines)
-        # With no clear mean, rounding and row order must not pick the cut.
-        turns = np.arctan2(
-            pointing[:, 0] + 3e-10 * sample.summary.weight,
-            pointing[:, 1] + 1e-9 * sample.summary.weight,
-        )
-        starts = sample.backend.asarray(
-            (turns / (2 * np.pi) - 0.5) * np.where(self.periodic, period, 0)[:, None]
-        )
-
-        def recut(chunk: Chunk) -> Chunk:
-            columns = [
-                _wrap(xp, x, starts[j][chunk.member], float(period[j])) if self.periodic[j] else x
-                for j, x in enumerate(chunk.columns)
-            ]
-            return chunk._replace(columns=columns)
-
-        return sample.transform(recut)
-
-
-def _wrap(xp: Any, x: Array, start: Any, period: float) -> Array:
+def wrapped(xp: Any, x: Array, start: Any, period: float) -> Array:
     return x - period * xp.floor((x - start) / period)

@@ -1,0 +1,43 @@
+"""Checking a bandwidth or a covariance that the caller gives as numbers."""
+
+from typing import Any
+
+import numpy as np
+
+from gpukde_kernels.rows import Host
+
+from .options import small_array
+from .read import Layout
+
+
+def given_bandwidth(value: Any, layout: Layout, members: int, d: int) -> Host:
+    array = small_array(layout.ordered(value), "bandwidth")
+    if array.shape not in ((), (d,), (*layout.batch, d), layout.batch if layout.scalar else ()):
+        raise ValueError(
+            f"bandwidth must be a rule, a number, or {d} of them, one per axis, not of shape "
+            f"{array.shape}; a matrix belongs in covariance="
+        )
+    if not 0 < array.min() <= array.max() < np.inf:
+        raise ValueError(f"bandwidth must be positive and finite, not {value!r}")
+    return (array.reshape(-1, d) if array.ndim else array) + np.zeros((members, d))
+
+
+def given_covariance(value: Any, layout: Layout, members: int, d: int) -> Host:
+    array = small_array(layout.ordered(value), "covariance")
+    if array.shape not in ((d, d), (*layout.batch, d, d)) and not (d == 1 and array.size == 1):
+        raise ValueError(f"covariance must be a rule or of shape {(d, d)}, not {array.shape}")
+    array = array.reshape(-1, d, d)
+    scale = np.sqrt(np.diagonal(array, axis1=1, axis2=2))
+    symmetric = abs(array - array.mT) <= 1e-6 * scale[:, None] * scale[:, :, None]
+    if not (
+        symmetric.all() and np.isfinite(array).all() and smallest_correlation(array).min() > 1e-14
+    ):
+        raise ValueError("covariance must be finite, symmetric and positive definite")
+    return (array + array.mT) / 2 + np.zeros((members, d, d))
+
+
+def smallest_correlation(covariance: Host) -> Host:
+    """The least eigenvalue once the axes are scaled alike; 0 for a matrix that cannot be."""
+    scale = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
+    correlation = covariance / scale[:, None] / scale[:, :, None]
+    return np.linalg.eigvalsh(np.nan_to_num(correlation, posinf=0, neginf=0))[:, 0]
