@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import gpukde
 from gpukde._inputs.sample import Sample
@@ -93,6 +94,13 @@ def test_auto_on_tiny_samples(n):
 def test_outliers_change_little(rule):
     x = two_bumps(2000)
     assert_allclose(gpukde.bandwidth(np.r_[x, 1e5, -1e12], rule), gpukde.bandwidth(x, rule), 0.02)
+
+
+def test_the_cut_end_of_a_zoomed_stretch_is_not_taken_for_detail():
+    x = np.random.default_rng(0).lognormal(0, 1.5, 10**7)
+    t = np.linspace(1e-5, 10, 10**6)
+    roughness = np.sum(np.diff(stats.lognorm(1.5).pdf(t), 2) ** 2) / (t[1] - t[0]) ** 3
+    assert_allclose(gpukde.bandwidth(x), (2 * np.pi**0.5 * roughness * len(x)) ** -0.2, rtol=0.3)
 
 
 def test_auto_finds_the_width_of_far_clusters():

@@ -27,6 +27,7 @@ CELLS = 9, 14  # the least and most, as powers of 2
 NOISE = 1e-5  # in a row's shares: far below the noise of sampling
 MOST_ZOOMS = 16
 LEAST_CLUSTER = 8  # effective samples; fewer may lie close by chance
+CUT_GAP, FADED = 1e-3, 0.25  # shares of a stretch
 BULK = 0.9  # a stretch with this share of the weight stands for the whole sample
 
 
@@ -38,9 +39,10 @@ class Lines(NamedTuple):
     low: Host
     high: Host
     size: Host  # Kish's, of the rows in it
+    cut: Host = None  # (lines, 2): the ends at which the stretch cuts through the rows
 
     def take(self, which: Host) -> "Lines":
-        return Lines(*(part[which] for part in self))
+        return Lines(*(None if part is None else part[which] for part in self))
 
     def columns(self, sample: Sample) -> Iterator[tuple[slice, Sample]]:
         """For each axis, its lines and their rows."""
@@ -131,9 +133,21 @@ def _bin(sample: Sample, lines: Lines, support: Support | None, cells: int) -> H
         lattice = Lattice(low[some, None] - step[some, None], step[some, None])
         values = column.spread(lattice, (cells + 3,), [spline_table(2)], NOISE)[0]
         masses[some] = sample.backend.to_host(values)[:, 1:-1]
-    weight = masses.sum(axis=1)
+    weight, size = masses.sum(axis=1), lines.size
     masses /= np.maximum(weight, 1e-300)[:, None]
-    return Histograms(Spectra(masses, lines.size, mirrored, wrapped), low, step, weight)
+    if lines.cut is not None:
+        masses, size = _taper(masses, lines, low, step)
+    return Histograms(Spectra(masses, size, mirrored, wrapped), low, step, weight)
+
+
+def _taper(masses: Host, lines: Lines, origin: Host, step: Host) -> tuple[Host, Host]:
+    """Fade out the cut ends, whose jumps would pass for detail. Returns the masses and sizes."""
+    nodes = origin[:, None] + step[:, None] * np.arange(masses.shape[1])
+    along = (nodes - lines.low[:, None]) / (lines.high - lines.low)[:, None]
+    inward = np.where(lines.cut.T[..., None], [along, 1 - along], 1).min(axis=0)
+    factors = np.sin(np.pi / 2 * np.clip(inward / FADED, 0, 1)) ** 2 + 1e-9
+    kept, squares = np.vecdot(masses, factors), np.vecdot(masses, factors**2)
+    return masses * factors / kept[:, None], np.maximum(lines.size * kept**2 / squares, 1.5)
 
 
 def _reach_edges(lines: Lines, support: Support) -> tuple[Host, Host, Host, Host]:
@@ -167,6 +181,9 @@ def _heaviest_stretches(
         inside = column.summarize((lines.low[some, None], lines.high[some, None]))
         lines.low[some], lines.high[some] = inside.low[:, 0], inside.high[:, 0]
         lines.size[some] = inside.weight**2 / inside.squared_weight
+    # Only where rows come right up to the limit is there a jump.
+    gaps = np.column_stack([lines.low - (centre - half), centre + half - lines.high])
+    lines = lines._replace(cut=gaps < CUT_GAP * (lines.high - lines.low)[:, None])
     finest = masses.shape[1] * np.spacing(np.maximum(abs(lines.low), abs(lines.high)))
     varied = (lines.high - lines.low > finest) & (lines.size > 1.5)
     return lines.take(varied), step[varied]

@@ -30,6 +30,7 @@ LEAST_DENSITY = 1.6  # cells per bandwidth, so that a cell holds one peak at mos
 FIELD_ERROR, NEGLECTED = 0.85, 0.1  # shares of `tol`; the promise allows the first twice
 STARTS_AT_ONCE = 1 << 15
 MOST_COPIED = 1 << 24  # rows
+SERVED = 0.1  # ruling a light cell out costs this much of an exact sum, per row
 CELLS_PER_ROW = 400  # above this, a cell's rows are searched by exact sums
 
 
@@ -83,7 +84,9 @@ def _search(search: _Search) -> None:
     while True:
         mixture, sample = search.mixture, search.mixture.sample
         error = FIELD_ERROR * mixture.tol
-        region = busy_region(sample, mixture.width, search.reach, error)
+        region = busy_region(
+            sample, mixture.width, search.reach, error, served=SERVED * sample.counts
+        )
         _search_windows(search, region.window)
         members = np.flatnonzero(region.rest > search.weight_to_beat)
         if not len(members):

@@ -3,12 +3,14 @@
 import math
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ..rows import Host
 from .shares import horner
 
 BLOCK = 32  # outputs in one block of the banded matrix
-ENTRIES = 1 << 18  # shares held at once
+ENTRIES = 1 << 16  # shares held at once
+FEW_LINES = 4  # that do not repay building that matrix
 
 
 def filter(
@@ -18,6 +20,10 @@ def filter(
     lines = values.reshape(members, math.prod(values.shape[1:axis]), nodes, -1)
     result = np.empty((*lines.shape[:2], size, lines.shape[3]))
     width = tables.shape[2]
+    if few := lines.shape[1] <= FEW_LINES and lines.shape[3] == 1:
+        padded = np.zeros((*lines.shape[:2], nodes + 2 * width))
+        padded[..., width:-width] = lines[..., 0]
+        windows = sliding_window_view(padded, width, axis=2)
     outputs = max(1, min(size, ENTRIES // width))
     together = max(1, ENTRIES // (width * outputs))
     for member in range(0, members, together):
@@ -27,8 +33,12 @@ def filter(
             part = slice(start, start + outputs)
             place = np.clip(position[:, part] + (1 - width / 2), -width, nodes)
             first = np.floor(place)
-            shares = horner(table.transpose(1, 0, 2)[:, :, None], (place - first)[..., None])
-            index = first.astype(np.intp)[..., None] + np.arange(width)
+            t, first = place - first, first.astype(np.intp)
+            if few:
+                result[some, :, part, 0] = _sum_windows(windows[some], first + width, table, t)
+                continue
+            shares = horner(table.transpose(1, 0, 2)[:, :, None], t[..., None])
+            index = first[..., None] + np.arange(width)
             shares *= (index >= 0) & (index < nodes)
             index = np.broadcast_to(index.clip(0, nodes - 1), shares.shape)
             _apply(lines[some], index, shares, result[some, :, part])
@@ -38,12 +48,14 @@ def filter(
     return result.reshape(*values.shape[:axis], size, *values.shape[axis + 1 :])
 
 
+def _sum_windows(windows: Host, first: Host, table: Host, t: Host) -> Host:
+    """Each window times the table is a polynomial in `t`."""
+    near = windows[np.arange(len(windows))[:, None], :, first].transpose(0, 2, 1, 3)
+    return horner((table[:, None] @ near.mT).transpose(2, 0, 1, 3), t[:, None])
+
+
 def _apply(lines: Host, index: Host, shares: Host, out: Host) -> None:
-    members, before, _, after = lines.shape
-    if before * after == 1:
-        near = lines[np.arange(members)[:, None, None], 0, index, 0]
-        out[:, 0, :, 0] = np.einsum("...k,...k->...", near, shares)
-        return
+    after = lines.shape[3]
     for start in range(0, index.shape[1], BLOCK):
         part = slice(start, start + BLOCK)
         low, high = index[:, part].min(), index[:, part].max() + 1
