@@ -92,3 +92,11 @@ def test_a_fit_far_beyond_the_range_of_y_is_not_drawn():
     surface = gpukde.Smoother([0, 1, 2], [0, 1, 2], bandwidth=5).grid(7, (0, 6))
     (line,) = surface.plot(Figure().add_subplot()).lines
     assert_allclose(line.get_ydata(), [0, 1, 2, *[np.nan] * 4], atol=1e-2)
+
+
+def test_the_value_axis_takes_the_name_of_y():
+    x, y = pd.Series([0.0, 1, 2], name="carat"), pd.Series([1.0, 3, 5], name="price")
+    results = {"fit": gpukde.Smoother(x, y, bandwidth=1).grid(), "mean": gpukde.regressogram(x, y)}
+    for what, result in results.items():
+        ax = result.plot(Figure().add_subplot())
+        assert (ax.get_xlabel(), ax.get_ylabel()) == ("carat", f"price ({what})")

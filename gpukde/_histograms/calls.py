@@ -103,4 +103,4 @@ def regressogram(
 
 def _result(layout: Layout, edges: Sequence[Host], values: Array, statistic: str) -> Histogram:
     delivered = tuple(map(layout.deliver, edges))
-    return Histogram(delivered, layout.deliver(values), statistic, layout.names)
+    return Histogram(delivered, layout.deliver(values), statistic, layout.names, layout.y_name)

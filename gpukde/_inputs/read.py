@@ -26,6 +26,7 @@ class Layout(NamedTuple):
     groups: Host | None = None
     codes: Array = None  # with groups: the member of each of the caller's rows
     columns: tuple[str, ...] | None = None  # with marginals: the name of each member
+    y_name: str | None = None
 
     def column(self, axis: int) -> str:
         if self.names is None:

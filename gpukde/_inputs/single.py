@@ -43,6 +43,7 @@ def read_pairs(
             masked = beside(table.masked, rows.columns[0])
             kept = ~masked if rows.weights is None else np.where(masked, 0, rows.weights)
             rows = rows._replace(weights=kept)
+    layout = layout._replace(y_name=table.names[0] if table.names else None)
     return Sample(rows, sample.backend_name, nan_policy), layout
 
 

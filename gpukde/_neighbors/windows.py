@@ -5,7 +5,9 @@ Equal rows are searched as one site, so heavy ties cost no more than distinct ro
 """
 
 import math
+import operator
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -90,7 +92,7 @@ class Neighbors:
         """
         xp, sites = self.backend.xp, len(self.row)
         points = xp.stack(list(columns), axis=1)
-        pending = xp.flatnonzero(xp.isfinite(xp.stack(list(columns))).all(axis=0))
+        pending = xp.flatnonzero(reduce(operator.and_, map(xp.isfinite, columns)))
         points, width = xp.clip(points / self._unit, -FARTHEST, FARTHEST), k + 1
         while len(pending):
             width, unfinished = min(width, sites), []

@@ -20,6 +20,8 @@ class Histogram:
         What the values are. A count is the sum of the weights, if there are any.
     names : tuple of str, or None
         The data frame's column names.
+    y_name : str or None
+        The name of the series given as `y`.
 
     Examples
     --------
@@ -32,6 +34,7 @@ class Histogram:
     values: Array
     statistic: str = "count"
     names: tuple[str, ...] | None = None
+    y_name: str | None = None
 
     def __repr__(self) -> str:
         extent = ", ".join(f"({float(e[0]):.4g}, {float(e[-1]):.4g})" for e in self.edges)
@@ -42,4 +45,6 @@ class Histogram:
         """Draw in one or two dimensions with matplotlib, and return the axes."""
         from .plots import plot_values
 
-        return plot_values(self.edges, self.values, self.names, self.statistic, ax, style)
+        return plot_values(
+            self.edges, self.values, self.names, self.statistic, self.y_name, ax, style
+        )

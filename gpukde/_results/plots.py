@@ -118,14 +118,21 @@ def plot_modes(
 
 
 def plot_values(
-    places: Sequence[Array], values: Array, names: Names, what: str, ax: Any, style: dict[str, Any]
+    places: Sequence[Array],
+    values: Array,
+    names: Names,
+    what: str,
+    y_name: str | None,
+    ax: Any,
+    style: dict[str, Any],
 ) -> Any:
     """`places` are the edges of bins, or the nodes of a curve or surface."""
     places, values = list(map(on_host, places)), on_host(values)
-    ax = _axes(ax, len(places), names, what)
+    label = what if y_name is None else f"{y_name} ({what})"
+    ax = _axes(ax, len(places), names, label)
     if len(places) == 2:
         values = np.ma.masked_equal(values, 0) if what in ("count", "density") else values
-        ax.figure.colorbar(ax.pcolormesh(*places, values.T, **style), ax=ax, label=what)
+        ax.figure.colorbar(ax.pcolormesh(*places, values.T, **style), ax=ax, label=label)
     elif len(places[0]) == len(values):
         ax.plot(places[0], values, **style)
     else:

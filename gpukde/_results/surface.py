@@ -26,6 +26,8 @@ class Surface:
         The data frame's column names.
     y_range : (lo, hi) or None
         Of the samples.
+    y_name : str or None
+        The name of the series given as `y`.
 
     Examples
     --------
@@ -38,6 +40,7 @@ class Surface:
     values: Array
     names: tuple[str, ...] | None = None
     y_range: tuple[float, float] | None = None
+    y_name: str | None = None
 
     def __repr__(self) -> str:
         extent = ", ".join(f"({float(a[0]):.4g}, {float(a[-1]):.4g})" for a in self.axes)
@@ -56,4 +59,4 @@ class Surface:
             low, high = self.y_range
             margin = OVERSHOOT * (high - low)
             values = np.where((values < low - margin) | (values > high + margin), np.nan, values)
-        return plot_values(self.axes, values, self.names, "fit", ax, style)
+        return plot_values(self.axes, values, self.names, "fit", self.y_name, ax, style)

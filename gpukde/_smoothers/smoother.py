@@ -166,9 +166,8 @@ class Smoother:
             axes: list[Host] = [nodes.axis(j)[0] for j in range(x.d)]
             mesh = x.xp.meshgrid(*map(x.backend.asarray, axes), indexing="ij")
             values = self._at([column.ravel() for column in mesh]).reshape(nodes.sizes)
-            return Surface(
-                tuple(map(deliver, axes)), deliver(values), self._layout.names, self._y_range
-            )
+            about = self._layout.names, self._y_range, self._layout.y_name
+            return Surface(tuple(map(deliver, axes)), deliver(values), *about)
 
     def _nodes(self, sizes: tuple[int, ...] | None, extent: Any) -> Nodes:
         x, limits = self._x, (self._x.summary.low, self._x.summary.high)

@@ -2,10 +2,9 @@
 
 They count into one more bin at each end of every axis, so that no row needs a branch.
 
-They first guess a row's bin in fixed point, as if the edges were even. The guess never
-falls as the value rises, so it is right unless it is nearer a whole number than some edge's own
-guess is. Only those rows are compared with the edges: almost none for even edges, and all for
-uneven ones.
+They first guess a row's bin in fixed point, as if the edges were even. The guess never falls as the
+value rises, so it is right unless it is nearer a whole number than some edge's own guess is. Only
+those rows are compared with the edges: almost none for even edges, and all for uneven ones.
 """
 
 import itertools

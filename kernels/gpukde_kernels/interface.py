@@ -56,6 +56,9 @@ class Sums(NamedTuple):
     skip: Array | None = None  # a row to leave out of each sum
     slack: Array | None = None  # Gaussian only: taken off every |t|, down to 0, for upper bounds
 
+    def take(self, some: Any) -> "Sums":
+        return Sums(*(None if part is None else part[some] for part in self))
+
 
 class Costs(NamedTuple):
     """Rough nanoseconds and sizes, by which the planner trades one kind of work for another."""

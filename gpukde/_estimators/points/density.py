@@ -91,10 +91,8 @@ class PointDensity:
         points, member = queries.points(backend), queries.member(backend)
         result = xp.where(xp.isnan(points).any(axis=1), np.nan, -np.inf)
         finite = xp.flatnonzero(xp.isfinite(points).all(axis=1))
-        job = Sums(
-            points[finite], member[finite], None, None, None if skip is None else skip[finite]
-        )
         if len(finite):
+            job = Sums(points, member, None, None, skip).take(finite)
             result[finite] = self._sum(job, queries.counts, relative, True)
         return result
 
@@ -113,7 +111,7 @@ class PointDensity:
         )
         logs = tree.logs(job.points, job.member, job.skip, relative)
         if tree.hollow is not None and len(left := sample.xp.flatnonzero(sample.xp.isnan(logs))):
-            job = Sums(*(None if part is None else part[left] for part in job))
+            job = job.take(left)
             counts = sample.backend.to_host(sample.xp.bincount(job.member, minlength=len(counts)))
             logs[left] = self._sum(job, counts, relative, False)
         return logs

@@ -126,7 +126,7 @@ class Tree:
         together = sample.backend.costs.portion // 256
         for start in in_steps(range(0, len(points), together)):
             some = slice(start, start + together)
-            job = Sums(points[some], member[some], None, None, None if skip is None else skip[some])
+            job = Sums(points, member, None, None, skip).take(some)
             floor = self._floor(job, relative)
             result[some] = logs = self._walk(job, floor)
             if self.hollow is not None:
