@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpukde_kernels.interface import Costs
+from gpukde_kernels.costs import Costs
 from gpukde_kernels.rows import Host
 
 from .kernels import Kernel

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
+from .costs import Costs
 from .rows import Array, Host, Rows
 
 
@@ -60,22 +61,6 @@ class Sums(NamedTuple):
         return Sums(*(None if part is None else part[some] for part in self))
 
 
-class Costs(NamedTuple):
-    """Rough nanoseconds and sizes, by which the planner trades one kind of work for another."""
-
-    row: float  # reading and placing one coordinate
-    add: float  # adding to one node
-    run: float  # starting on a run of adjacent nodes
-    cell: float  # clearing and filtering one cell along one axis
-    share: float  # evaluating a table at one node, when it is not aligned with the lattice
-    pair: float  # one term of an exact sum
-    cached: float  # cells of a lattice whose busy part still fits in fast memory
-    miss: float  # how much dearer adding gets for each four times as many, as a multiple
-    array_term: float = 10  # one axis of one term, in a sum made of array operations
-    chunk: int = 1 << 16  # values for a chain of array operations, which stay in cache on a CPU
-    portion: int = 1 << 19  # values for one call of a primitive, which repay the call
-
-
 class Search(Protocol):
     """Samples made ready for finding neighbours. It can be pickled, and shared by threads."""
 
@@ -89,7 +74,9 @@ class Search(Protocol):
 class Backend(Protocol):
     name: str
     xp: Any  # numpy or cupy
-    costs: Costs
+
+    @property
+    def costs(self) -> Costs: ...
 
     def asarray(self, array: Any) -> Array:
         """The array where this back end computes, with no copy if it is there already."""
@@ -158,7 +145,13 @@ class Backend(Protocol):
         """
 
     def direct(
-        self, rows: Rows, sums: Sums, width: Host, profile: Host | None = None, pull: bool = False
+        self,
+        rows: Rows,
+        sums: Sums,
+        width: Host,
+        profile: Host | None = None,
+        pull: bool = False,
+        noise: float = 0.0,
     ) -> tuple[Array, Array | None]:
         """`log Σ w Π k(t)` with `t = (x - u) / width`, for each of the sums; -inf for no terms.
 
@@ -168,6 +161,9 @@ class Backend(Protocol):
         `rows.last` are not used, and any `d` is allowed.
 
         With `pull` (Gaussian only), also the mean of `t` weighted by the terms, `(m, d)`.
+
+        `noise` allows narrow arithmetic: each log may be off by that much. At 0, only float64
+        rounding is allowed.
         """
 
     def count(self, rows: Rows, edges: Sequence[Host]) -> tuple[Array, Tally]:

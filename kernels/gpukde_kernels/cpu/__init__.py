@@ -1,7 +1,7 @@
 """The compiled back end: Numba loops that release the GIL, on a pool of threads."""
 
+from ..costs import Costs
 from ..host import OnHost
-from ..interface import Costs
 from .arrange import arrange
 from .count import count
 from .direct import direct

@@ -18,7 +18,12 @@ _POWER_OF_TWO = tuple(math.log(2) ** k / math.factorial(k) for k in range(12, -1
 
 
 def direct(
-    rows: Rows, sums: Sums, width: Host, profile: Host | None = None, pull: bool = False
+    rows: Rows,
+    sums: Sums,
+    width: Host,
+    profile: Host | None = None,
+    pull: bool = False,
+    noise: float = 0.0,
 ) -> tuple[Host, Host | None]:
     size, d = sums.points.shape
     rows = convert(rows)

@@ -6,35 +6,21 @@ Importing this package needs neither of them, so that `CudaBackend()` can say wh
 import os
 from functools import partial
 
-from ..interface import Costs
+from ..costs import Costs
 from ..plain import Plain
 from .requirements import check_requirements
 
 
 class CudaBackend(Plain):
     name = "cuda"
-    # Estimates from the instruction and memory rates of an H100, not measurements. Rows that miss
-    # the shared-memory tile go at the rate of global atomics.
-    costs = Costs(
-        row=0.0015,
-        add=0.0005,
-        run=0.0003,
-        cell=0.2,
-        share=0.2,
-        pair=0.005,
-        cached=5e5,
-        miss=10,
-        array_term=0.05,
-        chunk=1 << 22,
-        portion=1 << 24,
-    )
 
     def __init__(self, large_tiles: bool = True) -> None:
         """With `large_tiles=False`, binning keeps to the 48 KB that every block may have."""
         check_requirements()
         large_tiles &= os.environ.get("GPUKDE_LARGE_TILES") != "0"
-        from . import count, direct, filter, gather, gpu, neighbors, spread, summarize
+        from . import costs, count, direct, filter, gather, gpu, neighbors, spread, summarize
 
+        self._costs = partial(costs.costs, large_tiles)
         self.xp = gpu.cupy
         self.asarray = gpu.asarray
         self.to_host = gpu.to_host
@@ -47,3 +33,7 @@ class CudaBackend(Plain):
         self.direct = direct.direct
         self.count = count.count
         self.neighbors = neighbors.TiledSearch
+
+    @property
+    def costs(self) -> Costs:
+        return self._costs()

@@ -91,6 +91,42 @@ def load(_: Any, dtype: Any, address: Any, row: Any, rows: Any) -> Any:
     return dtype.instance_type(dtype, *[types.int64] * 3), emit
 
 
+def instruction(text: str, results: tuple[Any, ...], *arguments: Any, pure: bool = True) -> Any:
+    """A device function made of PTX as written, whose `$0, $1, ...` are results, then arguments.
+
+    Types are NumPy's. It returns nothing, one value or a tuple. An instruction that touches memory
+    or other threads is not `pure`, and stays where it is written.
+    """
+    outputs, inputs = ([getattr(types, t.__name__) for t in side] for side in (results, arguments))
+    letters = [*("=" + _letter(t) for t in outputs), *map(_letter, inputs)]
+    constraints = ",".join(letters + ["~{memory}"] * (not pure))
+    result = outputs[0] if len(outputs) == 1 else types.Tuple(outputs) if outputs else types.none
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values = cgutils.unpack_tuple(builder, args[0], len(inputs))
+        pairs = zip(values, signature.args[0], inputs, strict=True)
+        values = [context.cast(builder, *pair) for pair in pairs]
+        kinds = [context.get_value_type(t) for t in outputs]
+        kind = ir.LiteralStructType(kinds) if kinds[1:] else kinds[0] if kinds else ir.VoidType()
+        function = ir.FunctionType(kind, [value.type for value in values])
+        found = builder.asm(function, text, constraints, values, side_effect=not pure)
+        if len(outputs) < 2:
+            return found if outputs else context.get_dummy_value()
+        parts = [builder.extract_value(found, k) for k in range(len(outputs))]
+        return context.make_tuple(builder, result, parts)
+
+    @intrinsic
+    def execute(_: Any, *args: Any) -> Any:
+        return result(types.StarArgTuple.from_types(args)), emit
+
+    return execute
+
+
+def _letter(kind: Any) -> str:
+    """The constraint for a register of this type."""
+    return ("fd" if isinstance(kind, types.Float) else "rl")[kind.bitwidth == 64]
+
+
 def _ptx(builder: Any, text: str, constraints: str, args: Any) -> Any:
     """An instruction as written. Its result has the type of its first argument."""
     kind = ir.FunctionType(args[0].type, [argument.type for argument in args])

@@ -62,7 +62,12 @@ class Extent(NamedTuple):
 
 
 def direct(
-    rows: Rows, sums: Sums, width: Host, profile: Host | None = None, pull: bool = False
+    rows: Rows,
+    sums: Sums,
+    width: Host,
+    profile: Host | None = None,
+    pull: bool = False,
+    noise: float = 0.0,
 ) -> tuple[Array, Array | None]:
     count, d = sums.points.shape
     logs, pulls = cupy.full(count, -np.inf), cupy.zeros((count, d)) if pull else None

@@ -1,7 +1,7 @@
 """The back end that needs no compiler: array operations on chunks that stay in cache."""
 
+from ..costs import Costs
 from ..host import OnHost
-from ..interface import Costs
 from .count import count
 from .direct import direct
 from .filter import box, filter

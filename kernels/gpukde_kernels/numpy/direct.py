@@ -12,7 +12,12 @@ PAIRS = 1 << 15  # terms held at once
 
 @np.errstate(all="ignore")
 def direct(
-    rows: Rows, sums: Sums, width: Host, profile: Host | None = None, pull: bool = False
+    rows: Rows,
+    sums: Sums,
+    width: Host,
+    profile: Host | None = None,
+    pull: bool = False,
+    noise: float = 0.0,
 ) -> tuple[Host, Host | None]:
     logs = np.full(len(sums.points), -np.inf)
     pulls = np.zeros(sums.points.shape) if pull else None
