@@ -1,5 +1,61 @@
-"""What a caller may set for the work in its own context."""
+"""How many threads a call may use."""
 
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
+
+# joblib's worker processes set both of these, and Dask's the first.
+HOST_LIMITS = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 single_threaded: ContextVar[bool] = ContextVar("single_threaded", default=False)
+
+_callers: list[int] = []  # the thread of each call in progress
+
+
+def most_threads() -> int:
+    """This call's share of the threads that the process may use."""
+    return 1 if single_threaded.get() else max(1, _process_threads() // (len(set(_callers)) or 1))
+
+
+@contextmanager
+def sharing_threads() -> Iterator[None]:
+    """Around a call, so that calls from a host's own threads do not each take every core."""
+    callers, caller = _callers, threading.get_ident()
+    callers.append(caller)
+    try:
+        yield
+    finally:
+        callers.remove(caller)
+
+
+def _process_threads() -> int:
+    if setting := os.environ.get("GPUKDE_THREADS"):
+        if not setting.isdecimal() or int(setting) < 1:
+            raise ValueError(f"GPUKDE_THREADS must be a positive integer, not {setting!r}")
+        return int(setting)
+    # OpenMP takes a list, with the outermost level first, and ignores what it cannot read.
+    settings = (os.environ.get(name, "").partition(",")[0].strip() for name in HOST_LIMITS)
+    limits = [int(setting) for setting in settings if setting.isdecimal() and int(setting)]
+    return 1 if 1 in limits else min([*limits, _cores(int(time.monotonic()))])
+
+
+@lru_cache(maxsize=1)
+def _cores(second: int) -> int:
+    """Under the affinity and the container's quota, which can change while the process runs."""
+    from joblib import cpu_count  # type: ignore[import-untyped]
+
+    return int(cpu_count())
+
+
+def _forget_parent() -> None:
+    global _callers
+    _callers = []
+    _cores.cache_clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_parent)
