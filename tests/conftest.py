@@ -1,8 +1,5 @@
-import hashlib
-import os
 import platform
 import sys
-import tempfile
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,11 +8,6 @@ from types import SimpleNamespace
 import pytest
 
 from gpukde import _backends
-
-# Numba's cache does not notice an edit to a helper in another file, so key it by all of them.
-SOURCES = sorted((Path(__file__).parents[1] / "kernels").glob("*/cpu/*.py"))
-DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in SOURCES)).hexdigest()[:16]
-os.environ.setdefault("NUMBA_CACHE_DIR", str(Path(tempfile.gettempdir(), f"gpukde-{DIGEST}")))
 
 # tests/cuda is not a package, because NVIDIA has one of that name.
 sys.path.append(str(Path(__file__).parent / "cuda"))

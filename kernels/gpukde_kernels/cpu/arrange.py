@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 
+from ..progress import PIECE_NANOSECONDS
 from ..rows import Host, Rows
 from .compiler import entry
 from .simd import address, at, prefetch
@@ -15,7 +16,9 @@ ROW_NANOSECONDS = 3
 
 def arrange(rows: Rows, codes: Host, members: int) -> Rows:
     codes, nanoseconds = np.require(codes, np.int64, "C"), len(codes) * ROW_NANOSECONDS
-    parts = max(1, min(threads_for(nanoseconds), len(codes) // (members + 1)))
+    threads = threads_for(nanoseconds)
+    parts = threads * max(1, nanoseconds // threads // PIECE_NANOSECONDS)
+    parts = max(1, min(parts, len(codes) // (members + 1)))
     ends = [len(codes) * part // parts for part in range(parts + 1)]
     spans = [slice(*pair) for pair in itertools.pairwise(ends)]
     counts = np.zeros((parts, members + 1), np.int64)  # the last is for code -1

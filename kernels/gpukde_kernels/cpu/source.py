@@ -9,10 +9,11 @@ from typing import TypeVar
 
 import numpy as np
 
+from ..progress import PIECE_NANOSECONDS
 from ..rows import Host, Rows
 from .compiler import Count, Pointer, count, inlined, step, summing
 from .simd import at, load_every, pointer, store
-from .threads import PIECE_NANOSECONDS, run, threads_for
+from .threads import run, threads_for
 
 BLOCK = 528  # rows: a few such runs fit the first-level cache, and do not lie 4 KB apart
 ACROSS = count(8)  # rows in a vector

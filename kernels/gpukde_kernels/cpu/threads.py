@@ -2,18 +2,17 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextvars import Context, copy_context
 from typing import Any
 
-from ..progress import in_steps, listener, report
-from ..settings import single_threaded
+from ..progress import PIECE_NANOSECONDS, in_steps, listener, report
+from ..settings import most_threads, single_threaded
 
 Task = Iterable[object]  # does one piece of work each time it is advanced
 
 THREAD_NANOSECONDS = 150_000  # work that repays waking a thread, which takes about 50 µs
 JOB_NANOSECONDS = 200_000  # the least that a job of `each` takes
-PIECE_NANOSECONDS = 50_000_000  # between looks at Ctrl-C
 
 
 def _start_pool() -> None:
@@ -28,37 +27,38 @@ if hasattr(os, "register_at_fork"):
 
 
 def threads_for(nanoseconds: float) -> int:
-    if nanoseconds < 2 * THREAD_NANOSECONDS or single_threaded.get():
+    if nanoseconds < 2 * THREAD_NANOSECONDS:
         return 1
-    if setting := os.environ.get("GPUKDE_THREADS"):
-        if not setting.isdecimal() or int(setting) < 1:
-            raise ValueError(f"GPUKDE_THREADS must be a positive integer, not {setting!r}")
-        cores = int(setting)
-    elif hasattr(os, "sched_getaffinity"):
-        cores = len(os.sched_getaffinity(0))
-    else:
-        cores = os.cpu_count() or 1
-    return min(cores, int(nanoseconds / THREAD_NANOSECONDS))
+    return min(most_threads(), int(nanoseconds / THREAD_NANOSECONDS))
 
 
 def run(tasks: Sequence[Task], pieces: float) -> None:
     """Run tasks of about `pieces` pieces each side by side, the first on this thread."""
     stopped = False
 
-    def finish(task: Task) -> None:
-        for _ in task:
-            if stopped:
-                return
+    def stop_if_asked(share: float) -> None:
+        if stopped:
+            raise CancelledError
 
-    others = [_pool.submit(finish, task) for task in tasks[1:]]
-    try:
-        for done, _ in enumerate(tasks[0], 1):
+    def finish(task: Task) -> None:
+        for done, _ in enumerate(task, 1):
             report(done, pieces)
+
+    def finish_in_pool(task: Task) -> None:
+        listener.set(stop_if_asked)  # which the reports from inside a piece reach too
+        stop_if_asked(0)
+        finish(task)
+
+    others = []
+    try:
+        for task in tasks[1:]:
+            others.append(_pool.submit(finish_in_pool, task))
+        finish(tasks[0])
         for other in others:
             other.result()
     except BaseException:
         stopped = True
-        wait(others)
+        wait([other for other in others if not other.cancel()])  # they read the caller's memory
         raise
 
 
@@ -84,15 +84,15 @@ def each(function: Callable[[Any], object], items: Sequence[Any]) -> None:
         for item in in_steps(items):
             function(item)
         return
-    waiting = iter(items)
+    waiting = enumerate(items)
 
-    def alone(item: Any) -> None:
+    def alone(item: Any, tell: Callable[[float], None] | None, share: float) -> None:
         single_threaded.set(True)
-        listener.set(None)
+        listener.set(tell and (lambda _: tell(share)))
         function(item)
 
     def task(context: Context) -> Iterator[object]:
-        for item in waiting:
-            yield context.run(alone, item)
+        for number, item in waiting:
+            yield context.run(alone, item, listener.get(), number / len(items))
 
     run([task(copy_context()) for _ in range(threads)], len(items) / threads)
