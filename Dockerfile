@@ -22,5 +22,5 @@ USER 1000
 FROM base AS cuda
 ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility
 RUN pip install --no-cache-dir "$(echo /wheels/*.whl)[cuda13]" \
-    "cupy-cuda13x[ctk]==14.*" "cuda-toolkit==13.0.*" "nvidia-nvjitlink==13.0.*"
+    "cupy-cuda13x[ctk]==14.*" "cuda-toolkit==13.0.*"
 USER 1000

@@ -1,6 +1,7 @@
 """Check and time the CUDA back end on this machine's GPU, from a checkout, within eight minutes.
 
     python bench/gpu.py --output report.json
+    python bench/gpu.py --count --output counts.json    # needs no GPU: see gpu_counts.py
 
 It needs CuPy and numba-cuda, but no install of gpukde and no network. Steps run in a worker
 process, which is replaced after a failure: a kernel's fault spoils its process for good.
@@ -272,13 +273,35 @@ def run_step(name: str, simulate: bool, rows: int | None) -> Findings:
         return {"failure": traceback.format_exc()}
 
 
+def show(name: str, found: Findings) -> None:
+    print(name)
+    for key, value in found.items():
+        print(f"  {key}: {value:{'.4g' if isinstance(value, float) else ''}}", flush=True)
+
+
+def count_instructions(output: Path, only: list[str] | None) -> int:
+    from bench.gpu_counts import CASES, count
+
+    report: dict[str, Findings] = {}
+    for name in only or CASES:
+        report[name] = count(CASES[name])
+        show(name, report[name])
+        output.write_text(json.dumps(report, indent=1))
+    return 0
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--output", type=Path, required=True, help="JSON, rewritten at each step")
-    parser.add_argument("--only", nargs="+", choices=STEPS, metavar="STEP", help="steps to run")
+    parser.add_argument("--only", nargs="+", metavar="STEP", help="steps to run, or cases to count")
     parser.add_argument("--rows", type=int, help="rows to time (default: 1e9, or what fits)")
     parser.add_argument("--simulate", action="store_true", help="a dry run with no GPU")
+    parser.add_argument("--count", action="store_true", help="count instructions, with no GPU")
     options = parser.parse_args()
+    if options.count:
+        return count_instructions(options.output, options.only)
+    if unknown := set(options.only or ()) - set(STEPS):
+        parser.error(f"there is no step {unknown.pop()!r}; choose from {list(STEPS)}")
     if options.simulate:
         print("This is a dry run on a simulated GPU. Its times mean nothing.")
     deadline, worker = time.monotonic() + TOTAL_SECONDS, None
@@ -294,9 +317,7 @@ def main() -> int:
         if "failure" in steps[name]:
             worker.terminate()
             worker = None
-        print(name)
-        for key, value in steps[name].items():
-            print(f"  {key}: {value:{'.4g' if isinstance(value, float) else ''}}", flush=True)
+        show(name, steps[name])
         report = {"simulated": options.simulate, "steps": steps}
         options.output.write_text(json.dumps(report, indent=1))
     if worker:

@@ -1,5 +1,6 @@
-import platform
+import os
 import sys
+import tempfile
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -8,6 +9,8 @@ from types import SimpleNamespace
 import pytest
 
 from gpukde import _backends
+
+os.environ.setdefault("GPUKDE_CACHE_DIR", str(Path(tempfile.gettempdir(), "gpukde-tests")))
 
 # tests/cuda is not a package, because NVIDIA has one of that name.
 sys.path.append(str(Path(__file__).parent / "cuda"))
@@ -29,16 +32,11 @@ def simulated(monkeypatch):
     for needed in ("cupy", "numba_cuda"):
         if find_spec(needed) is None:
             pytest.skip(f"the simulated GPU needs {needed}: install gpukde[dev]")
-    if platform.libc_ver()[0] != "glibc":
-        pytest.skip("the simulated GPU needs Linux with glibc")
     from simulated_gpu import card, simulation
-    from simulated_gpu.variants import variants
 
     monkeypatch.setitem(_backends._loaded, "cuda", simulation().backend)
-    known = set(variants())  # now, before the test patches anything
     card.reset_counts()
-    yield simulation()
-    assert set(card.launches) <= known, "add this launch to simulated_gpu/variants.py"
+    return simulation()
 
 
 @pytest.fixture

@@ -102,8 +102,7 @@ def test_tied_and_sorted_rows_do_not_queue_on_a_global_address(simulated, card, 
 @pytest.mark.parametrize("tied", [False, True])
 @pytest.mark.parametrize(("shape", "width", "most"), [([700], 3, 1), ([400, 400], 4, 2)])
 def test_few_lanes_meet_in_a_bank(simulated, card, shape, width, most, tied):
-    from simulated_gpu.compiler import registers, thread
-
+    registers, thread = (getattr(simulated.module("compiler"), n) for n in ("registers", "thread"))
     banks, xp, d = simulated.module("banks"), simulated.backend.xp, len(shape)
     Lane, plan_lane, order_visits = banks.Lane, banks.plan_lane, banks.order_visits
 
@@ -119,7 +118,6 @@ def test_few_lanes_meet_in_a_bank(simulated, card, shape, width, most, tied):
     firsts = np.random.default_rng(0).integers(0, 200, (1 if tied else 32, d)) + np.zeros((32, 1))
     out, layout = xp.zeros((32, d, width), int), banks.fit(shape, width, 58_000, 10**9)
     simulated.module("launch").Kernel(note_addresses).launch(1, 0, layout, xp.asarray(firsts), out)
-    card.reset_counts()  # that was no variant of the back end
     parts = out.get()
     visits = parts[:, 0] if d == 1 else (parts[:, 0, :, None] + parts[:, 1, None]).reshape(32, -1)
     assert max(np.bincount(visit // 4 % 32).max() for visit in visits.T) == most

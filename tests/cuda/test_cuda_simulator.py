@@ -29,20 +29,52 @@ def passes(gpu):
     check_passes(gpu, (1, 30))
 
 
+def bin_untiled(gpu):
+    check_spread(gpu, normal(2000, 1), (30,), 2, noise=0)
+
+
 WRONG, OUTSIDE = "Not equal|not equal", "out of bounds"
+RACE, UNWRITTEN = "race in (shared|global) memory", "read before it is written"
 FAULTS = {
-    "no barrier after clearing": ("tiles", "= 0\n    barrier()", "= 0", bin_normal, WRONG),
-    "no barrier before flushing": ("tiles", "bad)\n    barrier()", "bad)", bin_normal, WRONG),
-    "no barrier in a reduction": ("summarize", "        barrier()\n", "", summarize, WRONG),
+    "the carry dropped in assembly": ("compiler", " addc.u32 $0", " add.u32 $0", bin_tied, WRONG),
+    "a wrong start of shared memory": (
+        "compiler",
+        "builder.ptrtoint(_block_memory(builder), ir.IntType(32))",
+        "ir.IntType(32)(0)",
+        bin_normal,
+        OUTSIDE,
+    ),
+    "an add that is not atomic": (
+        "compiler",
+        "red.global.add.f64 [$0], $1;",
+        "{ .reg .f64 t; ld.global.f64 t, [$0]; add.f64 t, t, $1; st.global.f64 [$0], t; }",
+        bin_untiled,
+        RACE,
+    ),
+    "a plain add": (
+        "spread",
+        "atomic_add(values, held_cell, held)\n                    held",
+        "values[held_cell] += held\n                    held",
+        bin_untiled,
+        RACE,
+    ),
+    "no barrier after the survey": ("window", "barrier()\n    return", "return", bin_normal, RACE),
+    "no barrier before flushing": ("tiles", "bad)\n    barrier()", "bad)", bin_normal, RACE),
+    "no barrier in a reduction": (
+        "summarize",
+        "        barrier()\n",
+        "",
+        summarize,
+        f"{RACE}|{UNWRITTEN}",
+    ),
     "a barrier that some skip": (
         "summarize",
         "        barrier()\n",
-        "            barrier()\n",
+        "        if thread() != 31:\n            barrier()\n",
         summarize,
         "divergent",
     ),
-    "a tile not cleared": ("tiles", "words[word] = 0", "pass", bin_normal, WRONG),
-    "a carry lost": ("tiles", "2.0**32)", "0.0)", bin_tied, WRONG),
+    "a tile not cleared": ("tiles", "words[word] = 0", "pass", bin_normal, UNWRITTEN),
     "a wrong carry": ("tiles", "visit % width if", "0 if", bin_tied, WRONG),
     "one past a tile": ("tiles", "spans[j] - width)", "spans[j] - width + 1)", bin_wide, OUTSIDE),
     "index -1": ("filter", "max(0, -first)", "max(0, -first - 1)", passes, OUTSIDE),
@@ -67,7 +99,7 @@ FAULTS = {
 
 @pytest.mark.parametrize(("module", "old", "new", "check", "symptom"), FAULTS.values(), ids=FAULTS)
 def test_a_planted_fault_is_caught(tmp_path, module, old, new, check, symptom):
-    from simulated_gpu import SOURCE, Simulation, card
+    from simulated_gpu import SOURCE, Simulation
 
     source = shutil.copytree(SOURCE, tmp_path / "cuda", ignore=shutil.ignore_patterns("*.pyc"))
     text = (source / f"{module}.py").read_text()
@@ -77,7 +109,6 @@ def test_a_planted_fault_is_caught(tmp_path, module, old, new, check, symptom):
     faulty.module("pieces").PIECE_BYTES = 1 << 20
     with pytest.raises((AssertionError, RuntimeError, TypeError), match=symptom):
         check(faulty.backend)
-    card.reset_counts()  # these were no variants of the real back end
 
 
 @pytest.mark.parametrize(

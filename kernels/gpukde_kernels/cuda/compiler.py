@@ -4,21 +4,31 @@ Kernels take plain pointers, not Numba arrays, so an index costs no stride and n
 a launch passes one word per array. Casts are written with NumPy's scalar types.
 """
 
+import os
 import re
+import shutil
+import subprocess
+import tempfile
 from collections.abc import Callable
+from functools import cache
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
-from cuda.bindings import nvjitlink
+from cuda.pathfinder import load_nvidia_dynamic_lib
 from llvmlite import ir
 from numba import cuda
-from numba.cuda import cgutils, libdevice, nvvmutils, types
+from numba.cuda import cgutils, libdevice, types
 from numba.cuda.extending import intrinsic
 
+from .requirements import INSTALL, unusable
 from .signatures import Signature, translate
 
 REGISTERS = 16  # entries of a `registers` array
 GLOBAL_SPACE, SHARED_SPACE = 1, 3
+# Threads that must fit on a processor, which allows each 128 registers. With no such figure, ptxas
+# aims higher and spills.
+LEAST_RESIDENT = 512
 
 device: Callable[[Callable[..., Any]], Any] = cuda.jit(device=True, forceinline=True)
 barrier = cuda.syncthreads
@@ -82,7 +92,7 @@ def registers(_: Any, dtype: Any) -> Any:
 
 @intrinsic
 def load(_: Any, dtype: Any, address: Any, row: Any, rows: Any) -> Any:
-    """Read global memory. `row` and `rows` say what that is, for a simulator to check."""
+    """Read global memory."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pointer = context.get_value_type(signature.return_type).as_pointer(GLOBAL_SPACE)
@@ -170,11 +180,14 @@ def add_to_shared(_: Any, address: Any, units: Any, carries: Any) -> Any:
 
 @intrinsic
 def atomic_add(_: Any, pointer: Any, index: Any, amount: Any) -> Any:
-    """Add to a float64 in global memory."""
+    """Add to a float64 in global memory. Unlike `atom`, `red` does not wait for the old value."""
+    text = "red.global.add.f64 [$0], $1;"
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        add = nvvmutils.declare_atomic_add_float64(builder.module)
-        builder.call(add, (builder.gep(args[0], [args[1]]), args[2]))
+        start = builder.addrspacecast(args[0], ir.DoubleType().as_pointer(GLOBAL_SPACE))
+        address = builder.ptrtoint(builder.gep(start, [args[1]]), ir.IntType(64))
+        kind = ir.FunctionType(ir.VoidType(), [address.type, args[2].type])
+        builder.asm(kind, text, "l,d", [address, args[2]], side_effect=True)
 
     return types.none(pointer, types.int64, types.float64), emit
 
@@ -191,29 +204,41 @@ def reinterpret(_: Any, dtype: Any, value: Any) -> Any:
 
 def toolchain() -> str:
     """What, besides the source, decides the machine code."""
-    return f"{version('numba')} {version('numba-cuda')} {nvjitlink.version()}"
+    release = subprocess.run([_assembler(), "--version"], capture_output=True, text=True).stdout
+    return f"{version('numba')} {version('numba-cuda')} {release}"
 
 
 def to_ptx(
     function: Callable[..., None], signature: Signature, most_threads: int, arch: tuple[int, int]
 ) -> str:
+    bounds = most_threads, max(1, LEAST_RESIDENT // most_threads)
     arguments = translate(signature, types, types.CPointer)
-    ptx, _ = cuda.compile_ptx(function, types.void(*arguments), cc=arch, launch_bounds=most_threads)
+    ptx, _ = cuda.compile_ptx(function, types.void(*arguments), cc=arch, launch_bounds=bounds)
     return re.sub(r"(?<=\.entry )\w+", function.__name__, ptx)
+
+
+@cache
+def _assembler() -> str:
+    """The `ptxas` of the toolkit that writes our PTX. Another's may be too old to read it.
+
+    It runs as a program, because a library such as nvJitLink is loaded once per process, and
+    PyTorch may have loaded an older one first.
+    """
+    nvvm = Path(load_nvidia_dynamic_lib("nvvm").abs_path)
+    folders = [*(str(folder / "bin") for folder in nvvm.parents[:3]), *os.get_exec_path()]
+    if (found := shutil.which("ptxas", path=os.pathsep.join(folders))) is None:
+        raise unusable(f"there is no ptxas beside {nvvm} or on the PATH", INSTALL)
+    return found
 
 
 def assemble(ptx: str, arch: tuple[int, int]) -> tuple[bytes, str]:
     """Machine code and the assembler's report. A driver may be too old to read the PTX itself."""
-    options = [f"-arch=sm_{arch[0]}{arch[1]}", "-verbose", "-Xptxas=-v", "-no-cache"]
-    linker = nvjitlink.create(len(options), options)
-    try:
-        text = ptx.encode()
-        nvjitlink.add_data(linker, nvjitlink.InputType.PTX, text, len(text), "kernel")
-        nvjitlink.complete(linker)
-        cubin = bytearray(nvjitlink.get_linked_cubin_size(linker))
-        nvjitlink.get_linked_cubin(linker, cubin)
-        report = bytearray(nvjitlink.get_info_log_size(linker))
-        nvjitlink.get_info_log(linker, report)
-    finally:
-        nvjitlink.destroy(linker)
-    return bytes(cubin), report.decode()
+    with tempfile.TemporaryDirectory(prefix="gpukde-") as folder:
+        source, cubin = Path(folder, "kernel.ptx"), Path(folder, "kernel.cubin")
+        source.write_text(ptx)
+        options = [f"-arch=sm_{arch[0]}{arch[1]}", "-v", "-o", str(cubin), str(source)]
+        done = subprocess.run([_assembler(), *options], capture_output=True, text=True)
+        report = done.stdout + done.stderr
+        if done.returncode:
+            raise RuntimeError(f"{_assembler()} could not assemble a kernel:\n{report}")
+        return cubin.read_bytes(), report

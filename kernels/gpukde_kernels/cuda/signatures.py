@@ -21,9 +21,9 @@ def describe(arguments: tuple[Any, ...], flat: list[Any]) -> Signature:
         elif isinstance(argument, int | np.integer):
             signature.append("int64")
             flat.append(np.int64(argument))
-        elif isinstance(argument, np.float32):
-            signature.append("float32")
-            flat.append(argument)
+        elif isinstance(argument, float | np.float32):
+            flat.append(np.float64(argument) if isinstance(argument, float) else argument)
+            signature.append(flat[-1].dtype.name)
         elif isinstance(argument, np.ndarray) or not argument.flags.c_contiguous:
             raise TypeError("a kernel takes only contiguous device arrays")
         else:

@@ -1,8 +1,9 @@
 """A GPU for machines that have none.
 
-`Simulation` loads a private copy of the CUDA back end, in which two things are replaced: CuPy, by
-`arrays` and `runtime`, and the back end's `compiler` module, by the one here. All else, from the
-kernels to the packing of their arguments, is the code that ships.
+`Simulation` loads a private copy of the CUDA back end, in which CuPy is replaced by `arrays` and
+`runtime`. All else is the code that ships, and NVIDIA's tools compile its kernels (`toolchain`).
+A launch then runs their PTX on the CPU: `ptx` reads it, `translate` and `arithmetic` turn it into
+host code, and `machine` runs the threads and checks their memory.
 """
 
 import importlib
@@ -14,19 +15,19 @@ from pathlib import Path
 
 import gpukde_kernels.cuda
 
-from . import arrays, compiler, runtime
+from . import arrays, runtime, toolchain
 from .card import card
 
 SOURCE = Path(gpukde_kernels.cuda.__file__).parent
-_numbers = itertools.count()
+_numbers = itertools.count(1)
 
 
 class Simulation:
     def __init__(self, source=SOURCE):
-        self.package = f"gpukde_kernels.simulated_cuda_{next(_numbers)}"
+        # The name is a part of each variant's key in the disk cache.
+        self.package = f"gpukde_kernels.simulated_cuda_{0 if source == SOURCE else next(_numbers)}"
         spec = importlib.util.spec_from_file_location(self.package, source / "__init__.py")
         sys.modules[self.package] = package = importlib.util.module_from_spec(spec)
-        sys.modules[f"{self.package}.compiler"] = compiler
         # Other libraries look for CuPy in `sys.modules`, so the stand-in leaves at once.
         real, sys.modules["cupy"] = sys.modules.get("cupy"), cupy
         try:
@@ -37,7 +38,7 @@ class Simulation:
             del sys.modules["cupy"]
             if real is not None:
                 sys.modules["cupy"] = real
-        self.module("launch").cubin_path = runtime.register
+        toolchain.attach(self.module("compiler"), self.module("launch"))
 
     def module(self, name):
         return importlib.import_module(f"{self.package}.{name}")

@@ -8,6 +8,7 @@ import inspect
 import operator
 from functools import cache, partial
 from types import ModuleType, SimpleNamespace
+from weakref import WeakValueDictionary
 
 import cupy as real_cupy
 import numpy as np
@@ -28,6 +29,8 @@ UFUNC_METHODS = {
     "accumulate": {"add", "multiply"},
     "reduceat": {"add"},
 }
+# Memory whose address was asked for, so that a kernel may use it for as long as it lives.
+exposed = WeakValueDictionary()
 
 
 class ndarray:
@@ -49,6 +52,9 @@ class ndarray:
 
     @property
     def data(self):
+        owner = self._data.base if isinstance(self._data.base, np.ndarray) else self._data
+        if self._data.size:
+            exposed[self.device.id, np.lib.array_utils.byte_bounds(self._data)] = owner
         return SimpleNamespace(ptr=self._data.ctypes.data)
 
     def get(self):

@@ -4,13 +4,14 @@ import threading
 from types import SimpleNamespace
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
-from . import compiler, fibers
-from .arrays import ndarray, real_cupy
-from .card import ATTRIBUTES, card
+from . import machine, toolchain
+from .arrays import exposed, ndarray, real_cupy
+from .card import ATTRIBUTES, CAPABILITIES, card
 
 PLAIN_SHARED_BYTES = 48 * 1024
-_variants = []
+PARAMETER_BYTES = 4096
 _busy = threading.Lock()
 
 
@@ -18,59 +19,64 @@ class KernelFault(RuntimeError):
     pass
 
 
-def register(function, signature, most_threads, arch):
-    """Stands in for the disk cache: the "path" is a place in `_variants`."""
-    with _busy:
-        _variants.append((function, signature, most_threads))
-        return len(_variants) - 1
-
-
 class RawModule:
     def __init__(self, *, path):
-        self.variant = _variants[int(path)]
+        self.path = path
 
     def get_function(self, name):
-        assert name == self.variant[0].__name__
-        return RawKernel(*self.variant)
+        return RawKernel(self.path, name)
 
 
 class RawKernel:
-    def __init__(self, function, signature, most_threads):
-        self.function, self.signature, self.most_threads = function, signature, most_threads
+    def __init__(self, path, name):
+        self.path, self.name, self.device = path, name, card.current.device
         self.max_dynamic_shared_size_bytes = PLAIN_SHARED_BYTES
-        self.device = card.current.device
 
     def __call__(self, grid, block, args, *, shared_mem=0):
         (blocks,), (threads,), limits = grid, block, ATTRIBUTES[card.current.device]
         allowed = self.max_dynamic_shared_size_bytes
-        legal = {
-            "device": self.device == card.current.device,
-            "grid size": 0 < blocks < 2**31,
-            "block size": 0 < threads <= min(self.most_threads, limits["MaxThreadsPerBlock"]),
-            "shared memory": 0 <= shared_mem <= allowed <= limits["MaxSharedMemoryPerBlockOptin"],
-        }
-        for what, fine in legal.items():
-            if not fine:
-                raise KernelFault(f"{self.function.__name__}: illegal {what}")
-        words = b"".join(map(_as_words, args))
-        card.launches.append((self.function.__name__, self.signature, self.most_threads))
-        if card.dry:
-            return
-        with _busy:
-            entry = compiler.entry_point(self.function, self.signature)
-            fibers.arguments[: len(words) // 8] = np.frombuffer(words, np.int64)
-            fault = fibers.run(entry.address, blocks, threads, shared_mem)
-            card.global_adds += int(fibers.state[fibers.Slot.GLOBAL_ADDS])
-            card.shared_adds += int(fibers.state[fibers.Slot.SHARED_ADDS])
-        if fault:
-            raise KernelFault(f"{self.function.__name__}: {fault}")
+        self._require(self.device == card.current.device, "device")
+        self._require(0 < blocks < 2**31, "grid size")
+        self._require(0 < threads <= limits["MaxThreadsPerBlock"], "block size")
+        self._require(
+            0 <= shared_mem <= allowed <= limits["MaxSharedMemoryPerBlockOptin"], "shared memory"
+        )
+        self._require(8 * len(args) <= PARAMETER_BYTES, "number of arguments")
+        values = [_by_value(argument) for argument in args]
+        card.launches.append(self.name)
+        if not card.dry:
+            arrays = [byte_bounds(a.checked()) for a in args if isinstance(a, ndarray) and a.size]
+            with _busy:
+                self._run(blocks, threads, shared_mem, values, arrays)
+
+    def _run(self, blocks, threads, shared_bytes, values, arrays):
+        kernel = toolchain.load(self.path)
+        program = kernel.program
+        self._require(program.name == self.name, "name")
+        self._require(threads <= program.most_threads, "block size")
+        # The driver copies arguments by position and checks nothing.
+        passed = [f"{'uf'[value.dtype.kind == 'f']}{8 * value.nbytes}" for value in values]
+        self._require(passed == list(program.parameters.values()), "types of arguments")
+        words = b"".join(value.tobytes().ljust(8, b"\xaa") for value in values)
+        arrays += [bounds for (device, bounds) in list(exposed) if device == self.device]
+        state, hits = machine.run(kernel, blocks, threads, shared_bytes, words, arrays)
+        card.count(program, hits, state[machine.GLOBAL_ADDS], state[machine.SHARED_ADDS])
+        if fault := state[machine.FAULT]:
+            where = f"block {state[machine.BLOCK]}, thread {state[machine.THREAD]}"
+            if fault != machine.DIVERGENT:
+                where += f", `{program.statements[state[machine.STATEMENT]].text}`"
+            raise KernelFault(f"{self.name}: {machine.FAULTS[fault]} ({where})")
+
+    def _require(self, fine, what):
+        if not fine:
+            raise KernelFault(f"{self.name}: illegal {what}")
 
 
-def _as_words(argument):
+def _by_value(argument):
     if isinstance(argument, ndarray):
-        return np.array([argument.checked().ctypes.data, argument.size], np.int64).tobytes()
+        return np.uint64(argument.checked().ctypes.data)
     if isinstance(argument, np.generic):
-        return argument.tobytes().ljust(8, b"\0")
+        return argument
     raise TypeError(f"Unsupported type {type(argument)}")
 
 
@@ -106,7 +112,9 @@ class Event:
 
 
 class Device:
-    compute_capability = "90"
+    @property
+    def compute_capability(self):
+        return CAPABILITIES[self.id]
 
     def __init__(self, device=None):
         self.id = card.current.device if device is None else device
