@@ -12,6 +12,8 @@ import numpy as np
 
 from gpukde_kernels.interface import Backend
 from gpukde_kernels.numpy import NumpyBackend
+from gpukde_kernels.progress import aside
+from gpukde_kernels.settings import sharing_threads
 
 from ._feedback import ProgressBar
 
@@ -27,7 +29,8 @@ def load(name: str) -> Backend:
     if name == "auto":
         return _loaded.get("cpu") or cast(Backend, _undecided)
     if name not in _loaded:
-        module = importlib.import_module(f"gpukde_kernels.{name}")
+        # An import that Ctrl-C stops halfway cannot be tried again.
+        module = aside(importlib.import_module, f"gpukde_kernels.{name}")
         _loaded[name] = getattr(module, f"{name.capitalize()}Backend")()
     return _loaded[name]
 
@@ -35,7 +38,12 @@ def load(name: str) -> Backend:
 @contextmanager
 def working(name: str, like: Any = None, progress: bool = True) -> Iterator[None]:
     """On the device of `like`, with infinities and underflow as a part of the arithmetic."""
-    with load(name).scope(like), np.errstate(all="ignore"), ProgressBar(progress):
+    with (
+        load(name).scope(like),
+        np.errstate(all="ignore"),
+        ProgressBar(progress),
+        sharing_threads(),
+    ):
         yield
 
 

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import joblib
 import pytest
 
+from gpukde._backends import working
 from gpukde_kernels import settings
 from gpukde_kernels.cpu import threads
 
@@ -65,7 +66,7 @@ def test_calls_from_several_threads_share_the_cores(six_cores):
     together = threading.Barrier(3, timeout=60)
 
     def call():
-        with settings.sharing_threads(), settings.sharing_threads():  # calls nest
+        with working("cpu"), working("cpu"):  # calls nest
             together.wait()
             share = threads.threads_for(1e12)
             together.wait()

@@ -5,7 +5,6 @@ through a ring of pinned buffers: while kernels read one, a second is in transfe
 and CPU threads fill a third.
 """
 
-import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -15,6 +14,7 @@ import numpy as np
 
 from ..progress import report
 from ..rows import Array, Host, Rows
+from ..settings import most_threads
 from .gpu import asarray, limits
 
 PIECE_BYTES = 1 << 26
@@ -109,7 +109,7 @@ def _stream(rows: Rows, size: int) -> Iterator[Piece]:
     computing, copying = cupy.cuda.get_current_stream(), cupy.cuda.Stream(non_blocking=True)
     ring = [_Buffer(size, [_readable(array) for array in _arrays(rows)]) for _ in range(RING)]
     try:
-        with ThreadPoolExecutor(min(COPY_THREADS, os.cpu_count() or 1)) as pool:
+        with ThreadPoolExecutor(min(COPY_THREADS, most_threads())) as pool:
             for number, (members, piece) in enumerate(rows.split(size)):
                 buffer, piece = ring[number % RING], piece.packed()
                 arrays = buffer.fill(_arrays(piece), pool, copying)
