@@ -41,9 +41,9 @@ def read(column: Column, row: int) -> float64:
     """The column's value at a row; 1 for weights that were not given."""
     place = column.address + row * column.stride
     if column.itemsize == 4:
-        return float64(load(float32, place, row, column.size))
+        return float64(load(float32, place))
     if column.itemsize == 8:
-        return load(float64, place, row, column.size)
+        return load(float64, place)
     return float64(1)
 
 
@@ -56,20 +56,20 @@ def fetch(
     Nothing here waits for a load, so those of several columns are in flight together.
     """
     if column.itemsize == 4:
-        _fetch_as(uint32, column, row, step, left, count, out, start)
+        fetch_as(uint32, column, row, step, left, count, out, start)
     else:
-        _fetch_as(int64, column, row, step, left, count, out, start)
+        fetch_as(int64, column, row, step, left, count, out, start)
 
 
 @device
-def _fetch_as(
+def fetch_as(
     bits: Any, column: Column, row: int, step: int, left: int32, count: int, out: Pointer, at: int
 ) -> None:
     place, jump = column.address + row * column.stride, opaque(step * column.stride)
     for k in range(count):
-        out[at + k] = load(bits, place, row, column.size)
+        out[at + k] = load(bits, place)
         if k + 1 < left:
-            place, row = place + jump, row + step
+            place += jump
 
 
 @device

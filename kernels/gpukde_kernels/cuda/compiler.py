@@ -80,7 +80,10 @@ def shared(_: Any, dtype: Any) -> Any:
 
 @intrinsic
 def registers(_: Any, dtype: Any) -> Any:
-    """A thread's own array. It stays in registers if every loop that indexes it unrolls."""
+    """A thread's own array. It stays in registers if every loop that indexes it unrolls.
+
+    It ends with the function that made it, so it cannot be returned.
+    """
     pointer = types.CPointer(dtype.instance_type)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -91,14 +94,14 @@ def registers(_: Any, dtype: Any) -> Any:
 
 
 @intrinsic
-def load(_: Any, dtype: Any, address: Any, row: Any, rows: Any) -> Any:
+def load(_: Any, dtype: Any, address: Any) -> Any:
     """Read global memory."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pointer = context.get_value_type(signature.return_type).as_pointer(GLOBAL_SPACE)
         return builder.load(builder.inttoptr(args[1], pointer))
 
-    return dtype.instance_type(dtype, *[types.int64] * 3), emit
+    return dtype.instance_type(dtype, types.int64), emit
 
 
 def instruction(text: str, results: tuple[Any, ...], *arguments: Any, pure: bool = True) -> Any:
