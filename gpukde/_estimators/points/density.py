@@ -29,7 +29,7 @@ EXPECTED_POINTS = 32  # a call with fewer is planned as if more calls will follo
 TREE_ROW_NANOSECONDS, TREE_POINT_NANOSECONDS = 60, 5000
 LINE_ROW_NANOSECONDS = 12
 FIXED_NANOSECONDS = 300_000  # of building anything at all
-FIELD_ERROR = 0.9  # the share of `tol`
+PLAIN_FIELD_SHARE = 0.9  # of `tol`
 
 
 class PointDensity:
@@ -189,7 +189,7 @@ class PointDensity:
         return self.mixture.kernel.reach(error)
 
     def _error(self, relative: bool) -> float:
-        return (trust.FIELD_ERROR if relative else FIELD_ERROR) * self.mixture.tol
+        return (trust.BINNING_SHARE if relative else PLAIN_FIELD_SHARE) * self.mixture.tol
 
     def _region(
         self, mixture: Mixture, relative: bool, guide: Sample | None, served: Host

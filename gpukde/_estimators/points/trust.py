@@ -1,8 +1,7 @@
 """Fields that know where their *relative* error is small, which is what a logarithm needs.
 
-A binned sample's error at distance `t` is under `SLACK * tol` of its own height, plus a little of a
-wider Gaussian. So where the sum of those wider Gaussians is not much more than the density itself,
-the field is right. Elsewhere its coefficients are NaN, and exact sums take over.
+Where the bound on a field's error is small beside the field itself, the field is right. Elsewhere
+its coefficients are NaN, and exact sums take over.
 """
 
 import math
@@ -11,16 +10,16 @@ from functools import lru_cache
 import numpy as np
 
 from gpukde_kernels.interface import Backend
-from gpukde_kernels.rows import Host
+from gpukde_kernels.rows import Array, Host
 
+from ..._plan.envelope import Envelope, envelope
 from ..._plan.splines import Binning, sharpened_gaussian
 from ..field import Field, smooth
 from ..tiles import Tiles
 
-FIELD_ERROR = 0.05  # the share of `tol` that the binning is planned for
-SLACK = 1.2  # in `tol`, for each of the two parts of the error
-RELATIVE_ERROR = 2 * SLACK + 0.3  # with the samples out of reach
-WIDER = 1.5
+# In `tol`. The promise allows 10, and the rest is room for taking a sample's own height off.
+RELATIVE_ERROR = 2.7
+BINNING_SHARE = 0.05  # of `tol`: so the envelopes may add up to some fifty times the density
 DEARER = 5  # than a plain field, for its two long filters
 
 
@@ -28,37 +27,29 @@ def trusted_field(
     backend: Backend, tiles: Tiles, binning: Binning, tol: float, reach: float, weight: Host
 ) -> Field:
     """`reach` is where the filter ends, in bandwidths, and `weight` is each member's whole."""
+    field, error = field_and_error(backend, tiles, binning, reach, weight)
+    error /= RELATIVE_ERROR * tol
+    trusted = backend.xp.where(error < field.coefficients, field.coefficients, np.nan)
+    return field._replace(coefficients=trusted)
+
+
+def field_and_error(
+    backend: Backend, tiles: Tiles, binning: Binning, reach: float, weight: Host
+) -> tuple[Field, Array]:
+    """The field, and the coefficients of a bound on its error."""
     d = tiles.values.ndim - 2
-    taps, wide_taps, excess = _filters(binning, SLACK * tol / d, math.ceil(reach * binning.density))
+    taps, cover = _filters(binning, math.ceil(reach * binning.density))
     margin = math.ceil(3 * binning.density) + binning.order // 2
-    field = smooth(backend, tiles, binning, taps, margin)
-    error = smooth(backend, tiles, binning, wide_taps, margin).coefficients
-    error *= 1.2 * d * excess / (SLACK * tol)
-    unseen = weight * math.exp(-(reach**2) / 2) / (0.3 * tol)
-    error += backend.asarray(unseen.reshape(-1, *[1] * d))
-    return field._replace(
-        coefficients=backend.xp.where(error < field.coefficients, field.coefficients, np.nan)
-    )
+    error = smooth(backend, tiles, binning, cover.taps[None], margin).coefficients
+    error *= d * cover.error
+    out_of_reach = weight * math.exp(-(reach**2) / 2)
+    error += backend.asarray(out_of_reach.reshape(-1, *[1] * d))
+    return smooth(backend, tiles, binning, taps, margin), error
 
 
 @lru_cache(maxsize=32)
-def _filters(binning: Binning, slack: float, half: int) -> tuple[Host, Host, float]:
-    """Taps of the filter and of the wider Gaussian, and how much of that covers the error."""
-    half += binning.order
-    cells = np.arange(-half, half + 1.0)
-    taps = sharpened_gaussian(binning, cells)
-    wide_taps = np.exp(-0.5 * (cells / (WIDER * binning.density)) ** 2)
-
-    sources, nodes = np.arange(8) / 8, np.arange(-binning.order, binning.order + 1)
-    targets = np.arange(0, half - binning.order, 1 / 8)
-    spread = binning.shares(sources[:, None] - nodes)
-    gather = binning.shares(targets[:, None] - cells)
-    apart = np.subtract.outer(nodes, cells).astype(int)
-
-    def seen(filter_taps: Host) -> Host:
-        matrix = np.where(abs(apart) <= half, filter_taps[np.clip(apart, -half, half) + half], 0)
-        return spread @ matrix @ gather.T
-
-    exact = np.exp(-0.5 * ((targets - sources[:, None]) / binning.density) ** 2)
-    excess = (abs(seen(taps) - exact) - slack * exact) / seen(wide_taps)
-    return taps[None], wide_taps[None], max(float(excess.max()), 0.0)
+def _filters(binning: Binning, reach: int) -> tuple[Host, Envelope]:
+    """`reach` is in cells."""
+    half = reach + binning.order // 2
+    taps = sharpened_gaussian(binning, np.arange(-half, half + 1.0))[None]
+    return taps, envelope(binning, taps, lambda t: np.exp(-t * t / 2)[None])

@@ -1,0 +1,106 @@
+"""The envelope that tells `logpdf` where its field may be believed: wide enough, and no wider."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import gpukde
+from gpukde._backends import load
+from gpukde._estimators import field
+from gpukde._estimators.points import trust
+from gpukde._estimators.points.density import PointDensity
+from gpukde._estimators.points.queries import Queries
+from gpukde._plan.kernels import GAUSSIAN
+from gpukde._plan.splines import binnings
+
+from . import naive
+
+TOLS = [1e-3, 1e-5, 1e-7, 1e-8, 1e-9, 1e-10]
+
+
+def every_binning(monkeypatch, tol, d):
+    """Make the planner choose each in turn."""
+    for binning in binnings(trust.BINNING_SHARE * tol / d, 2):
+        if binning.order >= 4:
+            monkeypatch.setattr(field, "plan_field", lambda *_, binning=binning: (0, binning))
+            yield binning
+
+
+def heights(x, points, tol, weights=None):
+    """From the field alone: NaN where it leaves a point to the exact sums."""
+    kde = gpukde.KDE(x, bandwidth=1, weights=weights, tol=tol, method="binned", backend="numpy")
+    density = kde._fit.estimate().points()
+    with density.mixture.sample.working():
+        return density.heights(Queries.of_points(load("numpy"), points), True)
+
+
+def reach_among(rows, tol):
+    """More rows put the filter's end further out, and leave less to spare before it."""
+    return GAUSSIAN.reach(0.002 * tol / rows)
+
+
+@pytest.mark.parametrize("tol", [1e-1, *TOLS])
+@pytest.mark.parametrize("rows", [1, 1e9])
+@pytest.mark.parametrize("d", [1, 2])
+def test_the_envelope_covers_the_error_of_one_row_everywhere(monkeypatch, d, rows, tol):
+    """Errors and envelopes add up over rows, so this bounds every sample."""
+    backend, rng = load("numpy"), np.random.default_rng(0)
+    points = rng.normal(size=(1500, d))
+    points *= rng.uniform(0, 19, (len(points), 1)) / np.linalg.norm(points, axis=1, keepdims=True)
+    for binning in every_binning(monkeypatch, tol, d):
+        for x in rng.random((3 if binning.density**d < 100 else 0, 1, d)):
+            mixture = gpukde.KDE(x, bandwidth=1, backend="numpy")._fit.estimate().points().mixture
+            window = np.full((1, d), -16.0), np.full((1, d), 17.0)
+            ((_, tiles, _),) = field.binned_windows(mixture, window, binning.error)
+            built, error = trust.field_and_error(
+                backend, tiles, binning, reach_among(rows, tol), np.ones(1)
+            )
+            where = Queries.of_points(backend, x + points).rows
+            exact = np.exp(-0.5 * (points**2).sum(axis=1))
+            allowed = built._replace(coefficients=error).at(backend, where)
+            errors = abs(built.at(backend, where) - exact)
+            assert (errors <= allowed)[allowed > 0].all(), binning.order  # 0 is off the lattice
+
+
+@pytest.mark.parametrize("tol", [1e-1, *TOLS])
+@pytest.mark.parametrize("d", [1, 2])
+def test_what_a_field_answers_beside_a_heavy_row_is_right(monkeypatch, d, tol):
+    """The worst case: the row's error is all that there is, against a background of any level."""
+    line, along = np.arange(-20.0, 21), np.arange(0, 18, 0.03)
+    points = np.outer(along, np.eye(d)[0])
+    monkeypatch.setattr(PointDensity, "_reach", lambda *_: reach_among(1e9, tol))
+    answered = 0
+    for binning in every_binning(monkeypatch, tol, d):
+        for level in np.geomspace(1e-1, 1e-19, 19 if d == 1 else 7):
+            x = np.outer(np.r_[level**0.03, line], np.eye(d)[0])
+            weights = np.r_[1, np.full(len(line), level)]
+            expected = naive.Exact(x, 1, weights).pdf(points) * (2 * np.pi) ** (d / 2)
+            errors = abs(expected * weights.sum() / heights(x, points, tol, weights) - 1)
+            worst = np.nan_to_num(errors).max() / tol
+            assert worst <= trust.RELATIVE_ERROR <= 2.7, (binning.order, level)
+            answered += np.isfinite(errors).mean()
+    assert answered > 1
+
+
+@pytest.mark.parametrize("tol", TOLS)
+@pytest.mark.parametrize("d", [1, 2, 3])
+def test_every_binning_answers_among_the_samples(monkeypatch, d, tol):
+    x = np.random.default_rng(0).uniform(-4, 4, (1000, d))
+    for binning in every_binning(monkeypatch, tol, d):
+        if binning.density**d < 100:  # the others are too large to be quick, or to be chosen
+            assert np.isfinite(heights(x, x / 4, tol)).all(), binning
+
+
+@pytest.mark.parametrize("tol", TOLS)
+@pytest.mark.parametrize(("d", "n", "h"), [(1, 50_000, 0.06), (2, 20_000, 0.2)])
+def test_no_tolerance_falls_back_on_exact_sums(monkeypatch, d, n, h, tol):
+    def few_only(self, queries, *arguments):
+        assert queries.counts.sum() < n / 200
+        return exact_logs(self, queries, *arguments)
+
+    exact_logs = PointDensity.exact_logs
+    monkeypatch.setattr(PointDensity, "exact_logs", few_only)
+    x = np.random.default_rng(0).normal(size=(n, d))
+    got = gpukde.KDE(x, bandwidth=h, tol=tol, backend="numpy").logpdf(x)
+    some = np.argsort(got)[np.geomspace(1, n - 1, 12).astype(int)]
+    assert_allclose(got[some], naive.Exact(x, h).logpdf(x[some]), atol=10 * tol, rtol=0)
