@@ -32,7 +32,7 @@ class CudaBackend(Plain):
         self.gather = gather.gather
         self.direct = direct.direct
         self.count = count.count
-        self.neighbors = neighbors.TiledSearch
+        self.neighbors = neighbors.StripSearch
 
     @property
     def costs(self) -> Costs:
