@@ -79,11 +79,15 @@ def lattice_for(shape):
 
 
 @pytest.mark.parametrize("windowed", [False, True])
-@pytest.mark.parametrize(("d", "weighted"), [(1, False), (2, True), (3, False), (7, True)])
-def test_summarize(engine, d, weighted, windowed):
-    x, w = messy(d, weighted)
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(
+    ("d", "weighted"), [(1, False), (2, True), (3, False), (7, True), (35, False), (35, True)]
+)
+def test_summarize(engine, d, weighted, dtype, windowed):
+    x, w = messy(d, weighted, dtype)
     x += 1e6
-    window = (np.full((5, d), 1e6 - 1.5), np.full((5, d), 1e6 + 2)) if windowed else None
+    # The sides round outwards to values that float32 rows take.
+    window = (np.full((5, d), 1e6 - 1.49), np.full((5, d), 1e6 + 1.99)) if windowed else None
     got = engine.summarize(as_rows(engine, x, w), window)
     for m, (part, weights, bad) in enumerate(members(x, w)):
         if windowed:
@@ -216,9 +220,10 @@ def test_gather(engine, shape, width):
 
 @pytest.mark.parametrize("kind", ["plain", "pull", "slack", "skip", "compact"])
 @pytest.mark.parametrize(("d", "weighted"), [(1, True), (3, False), (9, True)])
-def test_direct(engine, d, weighted, kind):
+@pytest.mark.parametrize(("dtype", "noise"), [("f8", 0), ("f4", 0), ("f4", 2e-4)])
+def test_direct(engine, dtype, noise, d, weighted, kind):
     rng = np.random.default_rng(1)
-    x, w = messy(d, weighted)
+    x, w = messy(d, weighted, dtype)
     points = rng.normal(size=(60, d))
     points[0] = 300
     member = np.sort(rng.integers(0, 5, 60))
@@ -228,7 +233,8 @@ def test_direct(engine, d, weighted, kind):
     profile = np.array([1.0, 0, -1]) if kind == "compact" else None
     parts = (points, member, FIRST[member], LAST[member], skip, slack)
     sums = Sums(*(None if part is None else engine.asarray(part) for part in parts))
-    logs, pulls = engine.direct(as_rows(engine, x, w, d != 3), sums, width, profile, kind == "pull")
+    rows = as_rows(engine, x, w, d != 3)
+    logs, pulls = engine.direct(rows, sums, width, profile, kind == "pull", noise)
     logs = engine.to_host(logs)
     weights = np.ones(700) if w is None else w
     for i, m in enumerate(member):
@@ -242,7 +248,7 @@ def test_direct(engine, d, weighted, kind):
         elif len(index):
             gaps = t if slack is None else np.maximum(abs(t) - slack[i], 0)
             terms = np.log(weights[index]) - (gaps**2).sum(axis=1) / 2
-            assert_allclose(logs[i], logsumexp(terms), rtol=1e-12, atol=1e-12)
+            assert_allclose(logs[i], logsumexp(terms), rtol=1e-12, atol=noise + 1e-12)
             if kind == "pull":
                 expected = np.exp(terms - logsumexp(terms)) @ t
                 assert_allclose(engine.to_host(pulls)[i], expected, rtol=1e-9, atol=1e-12)

@@ -8,6 +8,8 @@ from gpukde_kernels.rows import Array, Host
 from ..._inputs.sample import Sample
 from ..mixture import Mixture
 
+NOISE_SHARE = 0.25  # of the error, for float32 rounding
+
 
 def all_rows(
     mixture: Mixture,
@@ -16,15 +18,20 @@ def all_rows(
     skip: Array | None = None,
     slack: Array | None = None,
     pull: bool = False,
+    error: float = 0.0,
 ) -> tuple[Array, Array | None]:
-    """Log heights at `(m, d)` points, and with `pull` the mean-shift steps in bandwidths."""
+    """Log heights at `(m, d)` points, and with `pull` the mean-shift steps in bandwidths.
+
+    `error` is what the promise allows each log. Leave it at 0 to take differences of them.
+    """
     xp, width, profile = mixture.sample.xp, mixture.width, mixture.kernel.profile
+    noise = NOISE_SHARE * error
 
     def of_block(block: Sample) -> tuple[Array, Array | None]:
         backend, rows = block.backend, block.rows
         first, last = (backend.asarray(ends)[member] for ends in (rows.first, rows.last))
         return backend.direct(
-            rows, Sums(points, member, first, last, skip, slack), width, profile, pull
+            rows, Sums(points, member, first, last, skip, slack), width, profile, pull, noise
         )
 
     def merge(*parts: tuple[Array, Array | None]) -> tuple[Array, Array | None]:
