@@ -71,7 +71,8 @@ def cached(monkeypatch, tmp_path):
 
 def test_machine_code_is_cached_per_architecture(cached, monkeypatch, tmp_path):
     first, other = cached(HOPPER), cached(OLDEST)
-    assert sorted((tmp_path / "cache").iterdir()) == sorted([first, other])
+    assert len(list((tmp_path / "cache").iterdir())) == 2
+    assert first.read_bytes() != other.read_bytes()
     assert first.read_bytes().startswith(b"\x7fELF")
     monkeypatch.delattr(compiler, "to_ptx")
     assert cached(HOPPER) == first
@@ -80,3 +81,19 @@ def test_machine_code_is_cached_per_architecture(cached, monkeypatch, tmp_path):
 def test_an_unwritable_cache_is_no_obstacle(cached, tmp_path):
     (tmp_path / "cache").write_text("a file where the folder should be")
     assert cached(HOPPER).read_bytes().startswith(b"\x7fELF")
+
+
+def test_a_damaged_file_never_reaches_the_driver(cached, tmp_path):
+    cubin = cached(HOPPER).read_bytes()
+    (path,) = (tmp_path / "cache").iterdir()
+    stored = path.read_bytes()
+    path.write_bytes(stored[: len(stored) // 2])
+    assert len(cached(HOPPER).read_bytes()) >= len(cubin)  # compilers number their names afresh
+    assert len(path.read_bytes()) >= len(stored)
+
+
+def test_an_upgrade_compiles_again(cached, monkeypatch, tmp_path):
+    cached(HOPPER)
+    monkeypatch.setattr(cache, "_SOURCES", "other sources")
+    cached(HOPPER)
+    assert len(list((tmp_path / "cache").iterdir())) == 2
