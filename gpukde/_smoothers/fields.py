@@ -17,6 +17,7 @@ from gpukde_kernels.interface import Backend, Lattice
 from gpukde_kernels.rows import Array, Host
 
 from .._estimators.tiles import lattice_from
+from .._plan.envelope import envelope
 from .._plan.lattices import MOST_CELLS, nodes_for, plan_field, spread_nanoseconds
 from .._plan.splines import Binning
 from .lines import fit_from_sums, powers
@@ -123,7 +124,7 @@ class Fields:
 def _filter_all(
     backend: Backend,
     values: Array,
-    taps: Host,
+    taps: list[Host],
     positions: list[Host],
     wanted: list[tuple[int, ...]],
 ) -> list[Array]:
@@ -142,33 +143,17 @@ def _filter_all(
 
 
 @lru_cache(maxsize=32)
-def _filters(order: int, density: float) -> tuple[Host, float]:
-    """Taps for `tᵖ exp(−t²/2)` with p = 0, 1, 2, then for an envelope; and a relative error.
-
-    After spreading and gathering, the envelope is above each kernel, and above its error divided
-    by the relative error.
-    """
-    spline = Binning(order, density, 2, 0.0).shares
+def _filters(order: int, density: float) -> tuple[list[Host], float]:
+    """Taps for `tᵖ exp(−t²/2)` with p = 0, 1, 2, then for their envelope; and its error."""
+    binning = Binning(order, density, 2, 0.0)
     half = math.ceil((FARTHEST + 1.5) * density) + order
     cells = np.arange(-half, half + 1.0)
 
-    def kernels(apart: Host) -> Host:
-        t = apart / density
+    def kernels(t: Host) -> Host:
         return np.array([t**power * np.exp(-t * t / 2) for power in range(3)])
 
     # Undoing the spline twice makes spread, filter and gather exact from node to node.
-    blur = spline(cells[:, None] - cells)
-    taps = np.linalg.solve(blur, np.linalg.solve(blur, kernels(cells).T)).T
-
-    offsets, near = np.arange(8) / 8, np.arange(-order, order + 1)
-    shares = spline(offsets[:, None] - near)
-    errors, sizes = np.zeros((2, len(cells)))
-    for source, target in itertools.product(range(len(offsets)), repeat=2):
-        both = np.convolve(shares[source][::-1], shares[target])
-        seen = np.array([np.convolve(one, both)[2 * order : -2 * order] for one in taps])
-        exact = kernels(cells + offsets[source] - offsets[target])
-        errors = np.maximum(errors, abs(seen - exact).max(axis=0))
-        sizes = np.maximum(sizes, abs(exact).max(axis=0))
-    error = 1.2 * max(float(errors.max()), 1e-14)
-    # The envelope is itself blurred by the two splines, which takes up to a fifth off its peaks.
-    return np.vstack([taps, 1.25 * np.maximum(sizes, errors / error)]), error
+    blur = binning.shares(cells[:, None] - cells)
+    taps = np.linalg.solve(blur, np.linalg.solve(blur, kernels(cells / density).T)).T
+    cover = envelope(binning, taps, kernels)
+    return [*taps, cover.taps], cover.error
