@@ -112,6 +112,18 @@ def test_every_sum_is_within_the_noise(gpu, monkeypatch, weight, noise):
     assert_allclose(logs.get(), expected, rtol=1e-13, atol=noise)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "tol", "narrow"), [("f4", 1e-3, True), ("f8", 1e-3, False), ("f4", 1e-6, False)]
+)
+def test_float64_rows_and_small_tolerances_get_float64_sums(simulated, dtype, tol, narrow):
+    from simulated_gpu import card
+
+    x = Z[:300, :2].astype(dtype)
+    gpukde.KDE(x, bandwidth=0.3, method="exact", tol=tol, backend="cuda").logpdf(Z[:50, 2:4])
+    assert ("add_narrow_terms" in card.launches) == narrow
+    assert ("add_terms" in card.launches) != narrow
+
+
 SPHERE = Z / np.linalg.norm(Z, axis=1, keepdims=True)
 # Samples, and points.
 SEARCHES = {
