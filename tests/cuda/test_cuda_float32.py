@@ -157,3 +157,13 @@ def test_an_offset_or_an_outlier_leaves_the_search_in_float32(simulated):
     gpu.neighbors(gpu.asarray(x)).nearest(gpu.asarray(points), 3)
     wide = sum(hits for (*_, is_float64), hits in card.executed().items() if is_float64)
     assert wide < len(x) * len(points)
+
+
+@pytest.mark.parametrize("name", ["summarize", "exact-2d", "neighbors-8d"])
+def test_instruction_counts_are_under_their_ceilings(simulated, name):
+    from bench.gpu_counts import CASES, count
+
+    found = count(CASES[name])
+    assert found["instructions"] > 0
+    for measure, ceiling in found["ceilings"].items():
+        assert found[measure] <= ceiling
