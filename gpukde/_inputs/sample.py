@@ -275,13 +275,12 @@ class Sample:
     def _pick(self, places: Host) -> tuple[Host, Host]:
         index = places.astype(np.int64)
 
-        def pick(array: Array) -> Host:
-            picked = array[index]
-            picked = picked if isinstance(picked, np.ndarray) else self.backend.to_host(picked)
-            return picked.astype(np.float64)
-
-        weights = np.ones(index.shape) if self.rows.weights is None else pick(self.rows.weights)
-        return np.stack([pick(column) for column in self.rows.columns], axis=-1), weights
+        columns, weights = self.rows.columns, self.rows.weights
+        arrays = columns if weights is None else (*columns, weights)
+        xp = np if isinstance(columns[0], np.ndarray) else self.xp
+        picked = xp.stack([array[index].astype(np.float64) for array in arrays], axis=-1)
+        picked = self.backend.to_host(picked)  # in one transfer
+        return picked[..., : self.d], np.ones(index.shape) if weights is None else picked[..., -1]
 
     def _accept(self, tally: Tally | Summary) -> bool:
         """Raise for bad input. False if the weights had to be rescaled, which spoils the pass."""

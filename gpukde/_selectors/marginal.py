@@ -12,7 +12,7 @@ import numpy as np
 
 from gpukde_kernels.interface import Lattice
 from gpukde_kernels.numpy import NumpyBackend
-from gpukde_kernels.rows import Host
+from gpukde_kernels.rows import Host, Rows
 
 from .._inputs.sample import Sample
 from .._inputs.support import Support
@@ -25,6 +25,7 @@ from .thumb import standard_deviation
 CELLS_PER_ROOT_ROW = 24  # resolves all the Marron-Wand densities at the first pass
 CELLS = 9, 14  # the least and most, as powers of 2
 NOISE = 1e-5  # in a row's shares: far below the noise of sampling
+MOST_STACKED = 1 << 24  # values: 134 MB
 MOST_ZOOMS = 16
 LEAST_CLUSTER = 8  # effective samples; fewer may lie close by chance
 CUT_GAP, FADED = 1e-3, 0.25  # shares of a stretch
@@ -45,7 +46,10 @@ class Lines(NamedTuple):
         return Lines(*(None if part is None else part[which] for part in self))
 
     def columns(self, sample: Sample) -> Iterator[tuple[slice, Sample]]:
-        """For each axis, its lines and their rows."""
+        """For each axis, its lines and their rows; or all the lines at once."""
+        if sample.d > 3 and sample.xp is not np and sample.counts.sum() * sample.d <= MOST_STACKED:
+            yield slice(None), self._stacked(sample.nearby())
+            return
         ends = self.axis.searchsorted(np.arange(sample.d + 1)).tolist()
         for axis in range(sample.d):
             lines = slice(ends[axis], ends[axis + 1])
@@ -53,6 +57,16 @@ class Lines(NamedTuple):
                 yield lines, sample.column(axis)
             elif ends[axis] < ends[axis + 1]:
                 yield lines, sample.column(axis).take(self.member[lines])
+
+    def _stacked(self, sample: Sample) -> Sample:
+        """A copy with a member for each line, so that a GPU is awaited once and not per axis."""
+        xp, chunk, ends = sample.xp, sample.whole(), sample.counts.cumsum()
+        weights = None if chunk.weights is None else xp.tile(chunk.weights, sample.d)
+        last = self.axis * ends[-1] + ends[self.member]
+        first = last - sample.counts[self.member]
+        return Sample(
+            Rows((xp.concatenate(chunk.columns),), weights, first, last), sample.backend_name
+        )
 
 
 class Histograms(NamedTuple):

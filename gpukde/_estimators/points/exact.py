@@ -5,6 +5,7 @@ from collections.abc import Callable
 from gpukde_kernels.interface import Sums
 from gpukde_kernels.rows import Array, Host
 
+from ..._inputs.arrays import beside
 from ..._inputs.sample import Sample
 from ..mixture import Mixture
 
@@ -29,7 +30,7 @@ def all_rows(
 
     def of_block(block: Sample) -> tuple[Array, Array | None]:
         backend, rows = block.backend, block.rows
-        first, last = (backend.asarray(ends)[member] for ends in (rows.first, rows.last))
+        first, last = (beside(ends, member)[member] for ends in (rows.first, rows.last))
         return backend.direct(
             rows, Sums(points, member, first, last, skip, slack), width, profile, pull, noise
         )
@@ -52,9 +53,7 @@ def exact_logs(mixture: Mixture, origin: Host | None = None) -> Callable[..., Ho
             points = origin[member, None] + points * mixture.width[member, None]
         count, each, d = points.shape
         slack = None if slack is None else move(slack.repeat(each))
-        logs, _ = all_rows(
-            mixture, move(points.reshape(-1, d)), move(member.repeat(each)), None, slack
-        )
+        logs, _ = all_rows(mixture, move(points.reshape(-1, d)), member.repeat(each), None, slack)
         return mixture.sample.backend.to_host(logs).reshape(count, each)
 
     return log_heights

@@ -154,11 +154,12 @@ def _jobs(sums: Sums, tile: int, pull: bool) -> list[Job]:
 def _by_length(sums: Sums, some: Array) -> Iterator[tuple[Array, Extent]]:
     """Split `some` of the sums into groups. Each is under 1 / UNEVEN as many as the one before."""
     first, last = sums.first[some], sums.last[some]
-    lengths = cupy.maximum(last - first, 0)
-    extent = Extent(*cupy.stack([first.min(), last.max(), lengths.max(), lengths.sum()]).tolist())
+    xp = np if isinstance(first, np.ndarray) else cupy
+    lengths = xp.maximum(last - first, 0)
+    extent = Extent(*xp.stack([first.min(), last.max(), lengths.max(), lengths.sum()]).tolist())
     limit = max(SHORT, UNEVEN * extent.pairs // len(lengths))
     if extent.longest > limit:
-        index = cupy.arange(len(sums.first))[some]
+        index = xp.arange(len(sums.first))[some]
         yield index[lengths <= limit], extent._replace(longest=limit)
         yield from _by_length(sums, index[lengths > limit])
     elif extent.pairs:
@@ -167,7 +168,7 @@ def _by_length(sums: Sums, some: Array) -> Iterator[tuple[Array, Extent]]:
 
 def _start(sums: Sums, some: Array, extent: Extent, tile: int, pull: bool) -> Group:
     def take(array: Array, dtype: type) -> Array:
-        return cupy.ascontiguousarray(array[some], dtype)
+        return cupy.ascontiguousarray(cupy.asarray(array[some]), dtype)
 
     points, first = take(sums.points, float), take(sums.first, np.int64)
     skip = first if sums.skip is None else take(sums.skip, np.int64)
