@@ -5,8 +5,15 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gpukde
+from gpukde._fit import Fit
+from gpukde._inputs.options import Options
 
 from . import cases, naive
+
+
+def default_axes(x, bandwidth):
+    nodes = Fit(x, Options(bandwidth=bandwidth)).estimate().nodes(None, None)
+    return [nodes.axis(axis)[0] for axis in range(x.shape[1])]
 
 
 def check(x, size=None, extent=None, *, backend, method="auto", tol=1e-3, **model):
@@ -26,7 +33,7 @@ def check(x, size=None, extent=None, *, backend, method="auto", tol=1e-3, **mode
 def test_the_bound_holds_on_hard_samples(backend, d, kind):
     x, weights, h = cases.sample(kind, d)
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "the default extent")
+        warnings.filterwarnings("ignore", "the samples span")
         size = [None, 150, 30][d - 1]
         check(x, size, backend=backend, bandwidth=h, weights=weights, method="binned")
 
@@ -107,10 +114,51 @@ def test_a_small_size_crops_at_most_a_hundredth(backend, kind):
     assert gpukde.density(cases.sample(kind, 2)[0], 8, backend=backend).mass >= 0.99
 
 
-def test_a_default_extent_that_misses_mass_warns(backend):
-    with pytest.warns(UserWarning, match="holds only 66.7%") as caught:
-        gpukde.density(cases.sample("far clusters", 1)[0], bandwidth=0.25, backend=backend)
-    assert caught[0].filename == __file__
+@pytest.mark.parametrize("bandwidth", ["fixed", "scott", 0.002])
+def test_the_default_grid_holds_a_flat_box(bandwidth):
+    x = np.random.default_rng(0).random((20_000, 3))
+    axes = default_axes(x, bandwidth)
+    assert all(axis[0] < 0 and axis[-1] > 1 for axis in axes)
+
+
+@pytest.mark.parametrize("far", [2000, 40])
+def test_the_default_grid_resolves_far_clusters(backend, far):
+    z = np.random.default_rng(0).normal(size=2000 + far)
+    grid = gpukde.density(z + 2e4 * (np.arange(len(z)) < far), bandwidth="fixed", backend=backend)
+    (u,), share = grid.axes, far / len(z)
+    assert_allclose(np.trapezoid(grid.values * (u > 1e4), u), share, atol=1e-3)
+    assert_allclose(np.trapezoid(grid.values, u), 1, atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:the samples span")
+@pytest.mark.parametrize("holder", ["array", "batch", "groups", "dask", "accumulator"])
+@pytest.mark.parametrize(("d", "size"), [(1, None), (1, 512), (2, None)])
+def test_clusters_too_far_apart_to_resolve_still_show(holder, d, size):
+    z = np.random.default_rng(0).normal(size=(1000, d))
+    x, options = z + 1e7 * (np.arange(1000) % 4 == 0)[:, None], {"bandwidth": 0.4}
+    if holder == "accumulator":
+        grid = gpukde.Accumulator(0.4).update(x).grid(size)
+    elif holder == "dask":
+        grid = gpukde.density(pytest.importorskip("dask.array").from_array(x, 400), size, **options)
+    elif holder == "groups":
+        grid = gpukde.density(np.r_[z, x], size, groups=np.arange(2000) // 1000, **options)
+    else:
+        grid = gpukde.density(np.stack([z, x]) if holder == "batch" else x, size, **options)
+    values = grid.values[1] if holder in ("batch", "groups") else grid.values
+    half, top = len(values) // 2, (2 * np.pi * 1.16) ** (-d / 2)
+    assert np.min(grid.mass) > 0.999
+    assert_allclose([values[:half].max(), values[half:].max()], [0.75 * top, 0.25 * top], 0.2)
+
+
+def test_a_heavy_tail_loses_only_stragglers_in_two_dimensions():
+    x = np.exp(2.5 * np.random.default_rng(0).normal(size=(5000, 2)))
+    ends = np.array([axis[-1] for axis in default_axes(x, 0.01)])
+    assert 0.992 <= (x < ends).all(axis=1).mean() < 1
+
+
+def test_a_lone_row_of_a_small_sample_is_a_straggler():
+    x = np.random.default_rng(0).normal(size=(50, 2))
+    assert_allclose(default_axes(np.r_[x, [[1e5, 0]]], 0.5), default_axes(x, 0.5))
 
 
 def test_a_grid_too_large_is_refused_with_one_that_fits():

@@ -41,6 +41,14 @@ def quantiles(sample: Sample, levels: Sequence[float]) -> Host:
     return result
 
 
+def histograms(
+    column: Sample, first: Host, step: Host, nodes: int, order: int, noise: float
+) -> Host:
+    """`(members, nodes)` on the host: weights by the nearest node at order 1, or shared at 2."""
+    values = column.spread(Lattice(first, step), (nodes,), [spline_table(order)], noise)[0]
+    return column.backend.to_host(values)
+
+
 def _by_sorting(sample: Sample, levels: Host) -> Host:
     result = np.empty((sample.members, len(levels)))
     sample = sample.nearby()
@@ -107,12 +115,11 @@ def _by_binning(sample: Sample, levels: Host) -> Host:
         margin = np.maximum(MARGIN * (high - low), np.spacing(np.maximum(-low, high)))
         edge = np.maximum(low - margin, floor)
         step = np.maximum((np.minimum(high + 2 * margin, ceiling) - edge) / BINS, 1e-300)
-        lattice = Lattice(edge + step / 2, step)
         noise = 1e-5 if sample.like.weights is None else 0.0
-        masses = part.backend.to_host(part.spread(lattice, (BINS,), [spline_table(1)], noise)[0])
+        masses = histograms(part, edge + step / 2, step, BINS, 1, noise)
         masses = np.rint(masses) if noise else masses  # counts, which are whole
         after = below + masses.cumsum(axis=1)
-        centres = lattice.origin + step * np.arange(BINS)
+        centres = edge + step / 2 + step * np.arange(BINS)
         wanted, length = starts[members], stretch[members]
         result[members] = found = _average(np, centres, after - masses, after, wanted, length)
 

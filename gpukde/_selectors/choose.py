@@ -15,7 +15,8 @@ from .covariance import COLLINEAR, scott_covariance
 
 # A rule gets only members with weight and with spread on every axis, and returns `(members, d)`.
 RULES: dict[str, Callable[[Sample, Support | None], Host]] = {
-    "auto": rules.auto,
+    "auto": rules.fixed,
+    "fixed": rules.fixed,
     "scott": lambda sample, _: thumb.scott(sample),
     "silverman": lambda sample, _: thumb.silverman(sample),
     "sj": rules.sj,

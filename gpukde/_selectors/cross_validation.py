@@ -16,7 +16,8 @@ from gpukde_kernels.rows import Host
 from .._inputs.sample import Sample
 from .._inputs.support import Support
 from .equations import LEEWAY
-from .rules import auto, report_failures
+from .marginal import sharpest
+from .rules import fixed, report_failures
 from .scores import Folds, least_squares, likelihood
 from .thumb import robust_scale, standard_deviation
 
@@ -25,9 +26,9 @@ STRIDES = 0.12, *[0.04] * 10  # of each round over the axes
 MOST_STRIDES = 80  # along one direction
 MOST_INFLATED = 4.0  # the standard deviation over the robust scale
 WIDEST = 8.0  # times the starting bandwidth
-NARROWEST = 1 / 16  # times "auto"
+NARROWEST = 1 / 16  # times the plug-in bandwidth of the sharpest feature
 MOST_UNROUNDED = 5000.5  # effective samples
-CELL = 1 / 3  # times "auto"; a search on rounded rows stops at one cell
+CELL = 1 / 3  # times the same; a search on rounded rows stops at one cell
 
 Score = Callable[[Folds, Host], float]
 
@@ -49,7 +50,8 @@ def oversmoothed(sample: Sample) -> Host:
 
 
 def _cross_validate(rule: str, sample: Sample, support: Support | None) -> Host:
-    result, starts = auto(sample, support).copy(), oversmoothed(sample)
+    # The scores see edges and poles, so the search must reach the scale of the sharpest feature.
+    result, starts = fixed(sample, support, sharpest).copy(), oversmoothed(sample)
     if rule == "lscv":  # outliers do not move its optimum, so they need not lengthen the way
         starts *= np.minimum(1, MOST_INFLATED * robust_scale(sample) / standard_deviation(sample))
     found = np.zeros(sample.members, bool)
@@ -67,8 +69,8 @@ def _cross_validate(rule: str, sample: Sample, support: Support | None) -> Host:
         best = _search(partial(score, folds), np.maximum(starts[member], guess), narrowest, leeway)
         if best is not None:
             result[member], found[member] = best, True
-    report_failures(rule, found, "bandwidth='auto'")
-    return result
+    report_failures(rule, found, "bandwidth='fixed'")
+    return result if found.all() else np.where(found[:, None], result, fixed(sample, support))
 
 
 def _search(

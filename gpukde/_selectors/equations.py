@@ -8,10 +8,9 @@ import numpy as np
 
 from gpukde_kernels.rows import Host
 
-from .spectra import DERIVATIVES, Spectra, fall
+from .spectra import DERIVATIVES, Spectra, fall, robust_deviation
 
 LOG_ROOT_2 = math.log(2) / 2
-NORMAL_IQR = 1.349
 OVERSMOOTHED = 1.144  # times sd n^(-1/5): no density's best bandwidth is wider (Terrell, 1990)
 LEEWAY = 1.25  # an optimum may exceed that by this factor, as a normal sample's often does
 # The noise of distinct rows may be that high by chance; a heap on one value, that high or more.
@@ -28,6 +27,7 @@ class Solution(NamedTuple):
     found: Host  # whether it is a root
     resolved: Host  # whether nothing suggests detail finer than the cells or ties
     heaped: Host  # whether the mass lies on too few places to have a shape
+    log_repeats: Host  # how often each row seems to come; 0 unless solved warily
 
 
 Solver = Callable[[Spectra], Solution]
@@ -39,23 +39,18 @@ def _peak(order: int) -> float:
 
 
 def _log_optimum(log_size: Host, log_curvature: Host) -> Host:
-    """The bandwidth of least asymptotic error, given `∫ f''²`."""
+    """The bandwidth of least asymptotic error, given `∫ f''²` (Wand and Jones, 1995, eq. 2.13)."""
     return (log_size + log_curvature + math.log(2 * math.sqrt(math.pi))) / -5
 
 
 def _log_pilot(order: int, log_size: Host, log_next: Host, factor: float = 1.0) -> Host:
-    """The best pilot for one order of roughness, given the next order's."""
+    """The best pilot for one order of roughness, given the next order's (their section 3.5)."""
     return (math.log(2 * factor * _peak(order)) - log_size - log_next) / (2 * order + 3)
-
-
-def _log_scale(spectra: Spectra) -> Host:
-    sd, iqr = spectra.sd, spectra.interquartile_range()
-    return np.log(np.where(iqr > 2, np.minimum(sd, iqr / NORMAL_IQR), sd))
 
 
 def sheather_jones(spectra: Spectra, log_size: Host) -> Host:
     """Sheather and Jones (1991), with the constants of R's `bw.SJ`."""
-    log_h, log_scale = spectra.log_pilots, _log_scale(spectra)
+    log_h, log_scale = spectra.log_pilots, np.log(robust_deviation(spectra))
     log_pairs = -np.log1p(-1 / np.maximum(spectra.size, 2))  # R divides by n (n − 1)
     second = spectra.at(2, math.log(1.24) + log_scale - log_size / 7)
     third = spectra.at(3, math.log(1.23) + log_scale - log_size / 9)
@@ -73,8 +68,8 @@ def improved_sheather_jones(spectra: Spectra, log_size: Host) -> Host:
 
 
 def two_stage(spectra: Spectra, log_size: Host, log_finest: Host) -> Host:
-    """The direct plug-in, which starts from a normal density and always has an answer."""
-    roughness = math.log(_peak(4)) - 9 * (_log_scale(spectra) + LOG_ROOT_2)
+    """The direct plug-in, which always has an answer (Wand and Jones, 1995, section 3.6.1)."""
+    roughness = math.log(_peak(4)) - 9 * (np.log(robust_deviation(spectra)) + LOG_ROOT_2)
     for order in (3, 2):
         pilot = np.maximum(_log_pilot(order, log_size, roughness), log_finest + LOG_ROOT_2)
         roughness = spectra.at(order, pilot)
@@ -124,8 +119,9 @@ def _settle(
     spectra: Spectra, root: Host, resolved: Host, log_size: Host, log_finest: Host
 ) -> Solution:
     found, heaped = root[:, 0] < np.inf, np.zeros(len(root), bool)
+    repeats = (np.log(spectra.size) - log_size)[:, 0]
     if not (plain := found & resolved).all():
         heaped = ~plain & (log_finest > np.log(spectra.sd))[:, 0]
         root = np.where(root < np.inf, root, two_stage(spectra, log_size, log_finest))
         root[heaped] = np.nan
-    return Solution(np.exp(root[:, 0]), found & ~heaped, resolved & ~heaped, heaped)
+    return Solution(np.exp(root[:, 0]), found & ~heaped, resolved & ~heaped, heaped, repeats)

@@ -1,4 +1,4 @@
-"""The plug-in rule for a full kernel covariance.
+"""The plug-in rule for a full kernel covariance, of Duong and Hazelton (2003).
 
 The bulk of the sample is sphered and binned. Its power spectrum gives the fourth-order
 functionals, with a round pilot chosen in two stages, and those give the matrix of least
@@ -23,15 +23,13 @@ from .._plan.splines import spline_table
 from .covariance import COLLINEAR, sample_covariance
 from .equations import solve_warily
 from .marginal import marginal_bandwidths
+from .singular import tempered
 
 NODES = {1: (1024, 8192), 2: (128, 512), 3: (48, 96)}  # per axis, for small and large samples
 MOST_SMALL = 2000.5
 FENCE = 2.0  # times the span of the central 90%; rows further beyond it are left out
 MARGIN = 3.0  # standard deviations between the bulk and its periodic image
 ORDER = 4
-# Than the pilot of least squared bias, which leaves entries up to 18% under those of R's ks::Hpi
-# on the Old Faithful data. This brings them within 15%.
-WIDER_PILOT = 1.03
 MOST_ROUNDS = 100
 
 Axes = tuple[int, ...]  # those of a derivative, ascending, each as often as it is taken
@@ -41,7 +39,7 @@ def plugin(sample: Sample) -> Host:
     members = in_steps(range(sample.members))
     matrices = np.stack([_of_one(_bulk(sample.take(np.array([member])))) for member in members])
     # Along an axis whose ties defeat the 1-D rule, the kernel must be as wide as its fallback.
-    fallback, found = marginal_bandwidths(solve_warily, sample, None)
+    fallback, found = marginal_bandwidths(solve_warily, tempered, sample, None)
     sections = 1 / np.diagonal(np.linalg.inv(matrices), axis1=1, axis2=2)
     lack = np.where(found, 0, np.maximum(fallback**2 - sections, 0))
     return matrices + lack[..., None] * np.eye(sample.d)
@@ -76,7 +74,7 @@ def _of_one(sample: Sample) -> Host:
 
     known: Callable[[Axes], float] = of_a_normal
     for order in (6, 4):
-        known = cache(partial(functional, WIDER_PILOT * _pilot(d, order, size, known)))
+        known = cache(partial(functional, _pilot(d, order, size, known)))
     every = itertools.product(range(d), repeat=4)
     functionals = np.reshape([known(tuple(sorted(axes))) for axes in every], (d,) * 4)
     matrix = root @ _least_error(functionals, size) @ root.T
@@ -90,7 +88,7 @@ def _peak(d: int, axes: Axes) -> float:
 
 
 def _pilot(d: int, order: int, size: float, next_functional: Callable[[Axes], float]) -> float:
-    """The one with the least sum of squared biases over the even functionals of this order."""
+    """The one with the least sum of squared biases over the even functionals: their SAMSE."""
     halves = itertools.combinations_with_replacement(range(d), order // 2)
     even = [tuple(sorted(2 * half)) for half in halves]
     peaks = np.array([_peak(d, axes) for axes in even])

@@ -10,12 +10,17 @@ from .._feedback import warn
 from .._inputs.sample import Sample
 from .._inputs.support import Support
 from .equations import Equation, improved_sheather_jones, sheather_jones, solve, solve_warily
-from .marginal import marginal_bandwidths
+from .marginal import Chooser, marginal_bandwidths, sharpest
+from .singular import tempered
+from .thumb import interquartile_range
 
 
-def auto(sample: Sample, support: Support | None) -> Host:
-    """Botev's rule on each axis, widened for the dimension as a normal sample's optimum is."""
-    bandwidth = marginal_bandwidths(solve_warily, sample, support)[0]
+def fixed(sample: Sample, support: Support | None, choose: Chooser = tempered) -> Host:
+    """Botev's rule on each axis, widened for the dimension as a normal sample's optimum is.
+
+    That optimum is `(4 / (d + 2) / n)^(1 / (d + 4))` deviations (Silverman, 1986, eq. 4.14).
+    """
+    bandwidth = marginal_bandwidths(solve_warily, choose, sample, support)[0]
     if sample.d == 1:
         return bandwidth
     size, d = sample.effective_size[:, None], sample.d
@@ -23,15 +28,18 @@ def auto(sample: Sample, support: Support | None) -> Host:
 
 
 def sj(sample: Sample, support: Support | None) -> Host:
-    return _on_a_line("sj", sheather_jones, sample, support)
+    # A histogram's quartiles differ from R's where rows are sparse, by 3% on `MASS::galaxies`.
+    return _on_a_line("sj", sheather_jones, sample, support, interquartile_range(sample))
 
 
 def isj(sample: Sample, support: Support | None) -> Host:
     return _on_a_line("isj", improved_sheather_jones, sample, support)
 
 
-def _on_a_line(rule: str, equation: Equation, sample: Sample, support: Support | None) -> Host:
-    bandwidth, found = marginal_bandwidths(partial(solve, equation), sample, support)
+def _on_a_line(
+    rule: str, equation: Equation, sample: Sample, support: Support | None, iqr: Host | None = None
+) -> Host:
+    bandwidth, found = marginal_bandwidths(partial(solve, equation), sharpest, sample, support, iqr)
     fallback = "the two-stage direct plug-in rule (the normal reference, for a few distinct values)"
     report_failures(rule, found[:, 0], fallback)
     return bandwidth

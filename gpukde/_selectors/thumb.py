@@ -1,4 +1,4 @@
-"""Rules of thumb for the bandwidth."""
+"""Rules of thumb for the bandwidth: Scott (1992, eq. 6.42) and Silverman (1986, eq. 3.31)."""
 
 import numpy as np
 
@@ -7,11 +7,23 @@ from gpukde_kernels.rows import Host
 from .._inputs.sample import ORDINARY_RANGE, Sample
 from .._plan.quantiles import quantiles
 
+# A range this small beside the values is rounding noise, by the width of the float in bytes. In
+# float64 it is 64 epsilons. Real float32 data can be as coarse as that, so there it is 4.
+ROUNDING_NOISE = {8: 2.0**-46, 4: 2.0**-21}
+
 
 def degenerate(sample: Sample) -> Host:
-    """`(members, d)`: axes that are constant, or belong to a member with one effective sample."""
-    summary = sample.summary
-    return ~(summary.low < summary.high) | (sample.effective_size < 1 + 1e-12)[:, None]
+    """`(members, d)`: axes constant but for rounding, or of a member with one effective sample."""
+    low, high = sample.summary.low, sample.summary.high
+    types = [column.dtype for column in sample.like.columns]
+    noise = [ROUNDING_NOISE.get(kind.itemsize, 0) * (kind.kind == "f") for kind in types]
+    varied = low < high - np.minimum(abs(high), 1e300) * noise
+    return ~varied | (sample.effective_size < 1 + 1e-12)[:, None]
+
+
+def normal_reference(sample: Sample) -> Host:
+    """The best bandwidth of each axis on its own, if it were normal."""
+    return standard_deviation(sample) * (0.75 * sample.effective_size[:, None]) ** -0.2
 
 
 def standard_deviation(sample: Sample) -> Host:
@@ -26,10 +38,13 @@ def standard_deviation(sample: Sample) -> Host:
     return scale * np.sqrt(scatter / freedom)
 
 
+def interquartile_range(sample: Sample) -> Host:
+    return np.diff(quantiles(sample, (0.25, 0.75)))[..., 0]
+
+
 def robust_scale(sample: Sample) -> Host:
     """`min(sd, IQR / 1.34)`, or the standard deviation where the quartiles meet."""
-    sd, quartiles = standard_deviation(sample), quantiles(sample, (0.25, 0.75))
-    spread = (quartiles[..., 1] - quartiles[..., 0]) / 1.34
+    sd, spread = standard_deviation(sample), interquartile_range(sample) / 1.34
     return np.where(spread > 0, np.minimum(sd, spread), sd)
 
 

@@ -105,8 +105,7 @@ class PointDensity:
         cost = FIXED_NANOSECONDS + sorting + len(job.points) * TREE_POINT_NANOSECONDS
         prunable = mixture.method != "exact" and sample.d <= MOST_DIMENSIONS
         if not (prunable and self._pair_nanoseconds(counts) > cost and sample.summary.weight.all()):
-            error = mixture.tol * (10 if relative else 1)
-            return all_rows(mixture, job.points, job.member, job.skip, error=error)[0]
+            return all_rows(mixture, job.points, job.member, job.skip)[0]
         self._tree = tree = tree or Tree(
             mixture._replace(sample=sample.nearby()), job if hollow else None
         )
