@@ -98,11 +98,27 @@ def test_ctrl_c_stops_a_search_for_neighbours(monkeypatch, backend):
     monkeypatch.setenv("GPUKDE_THREADS", "2")
     monkeypatch.setattr(threads, "PIECE_NANOSECONDS", progress.PIECE_NANOSECONDS)
     monkeypatch.setattr(scipy.spatial, "cKDTree", Watched)
-    z = np.random.default_rng(0).normal(size=(100_000, 12))
+    z = np.random.default_rng(0).normal(size=(100_000, 10))
     with ctrl_c() as press:
         gpukde.knn_density(z, z, 10, backend=backend)
     assert not running
     assert 0 < sum(searched) < 2 * neighbors.MOST_POINTS
+
+
+@pytest.mark.parametrize("backend", ["numpy", "cpu"])
+def test_ctrl_c_stops_matrix_products(monkeypatch, backend):
+    def matmul(*arguments, **options):
+        if threading.current_thread() is threading.main_thread():
+            press()
+        made.append(None)
+        return real(*arguments, **options)
+
+    real, made, z = np.matmul, [], np.random.default_rng(0).normal(size=(50_000, 16))
+    monkeypatch.setenv("GPUKDE_THREADS", "2")
+    monkeypatch.setattr(np, "matmul", matmul)
+    with ctrl_c() as press:
+        gpukde.knn_density(z, z, 10, backend=backend)
+    assert len(made) < 500  # of some 5,000
 
 
 def test_ctrl_c_stops_the_jobs_on_other_threads(monkeypatch):

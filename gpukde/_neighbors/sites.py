@@ -8,6 +8,7 @@ import numpy as np
 from gpukde_kernels.rows import Array
 
 _ODD = -0x61C8864680B583EB  # 2⁶⁴ over the golden ratio, as an int64
+FEW_COLUMNS = 4  # which nearly always show that measured rows all differ
 
 
 def fingerprints(columns: Sequence[Array]) -> Array:
@@ -23,10 +24,12 @@ def fingerprints(columns: Sequence[Array]) -> Array:
 
 def merge_equal(xp: Any, columns: Sequence[Array]) -> tuple[Array, Array] | None:
     """A row for each site, and the site of each row; None if all the rows differ."""
-    keys = fingerprints(columns)
-    ordered = xp.sort(keys)
-    if not bool((ordered[1:] == ordered[:-1]).any()):
-        return None
+    few = [columns[:: len(columns) // FEW_COLUMNS]] if len(columns) > 2 * FEW_COLUMNS else []
+    for some in (*few, columns):
+        keys = fingerprints(some)
+        ordered = xp.sort(keys)
+        if not bool((ordered[1:] == ordered[:-1]).any()):
+            return None
     order, opens = xp.argsort(keys), xp.zeros(len(keys), bool)
     opens[0] = True
     for column in columns:

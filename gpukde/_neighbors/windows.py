@@ -5,9 +5,7 @@ Equal rows are searched as one site, so heavy ties cost no more than distinct ro
 """
 
 import math
-import operator
 from collections.abc import Iterator, Sequence
-from functools import reduce
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -16,7 +14,9 @@ from gpukde_kernels.progress import in_steps
 from gpukde_kernels.rows import Array
 
 from .._backends import load
+from .._inputs.matrix import side_by_side
 from .._inputs.sample import ORDINARY_RANGE
+from .search import search_among
 from .sites import merge_equal
 
 TIE = 1e-10  # distances this close, relatively, are equal but for rounding
@@ -71,11 +71,12 @@ class Neighbors:
         merged = merge_equal(xp, [*columns] if labels is None else [*columns, labels])
         self.row, self.site = merged or (xp.arange(self.size),) * 2
         self.counts = xp.bincount(self.site)
-        samples = xp.stack([column[self.row] if merged else column for column in columns], axis=1)
+        samples = side_by_side(self.backend, columns)
+        samples = samples[self.row] if merged else samples
         largest = max(float(samples.max()), -float(samples.min()))
         ordinary = ORDINARY_RANGE[0] < largest < ORDINARY_RANGE[1]
         self._unit = 1.0 if ordinary else math.ldexp(0.5, math.frexp(largest)[1])
-        self._search = self.backend.neighbors(samples if ordinary else samples / self._unit)
+        self._search = search_among(backend_name, samples if ordinary else samples / self._unit)
 
     @property
     def backend(self) -> Backend:
@@ -91,8 +92,8 @@ class Neighbors:
         `cost` is how many values the caller will hold per neighbour.
         """
         xp, sites = self.backend.xp, len(self.row)
-        points = xp.stack(list(columns), axis=1)
-        pending = xp.flatnonzero(reduce(operator.and_, map(xp.isfinite, columns)))
+        points = side_by_side(self.backend, columns)
+        pending = xp.flatnonzero(xp.isfinite(points) @ xp.ones(len(columns)) == len(columns))
         points, width = xp.clip(points / self._unit, -FARTHEST, FARTHEST), k + 1
         while len(pending):
             width, unfinished = min(width, sites), []

@@ -6,7 +6,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import lru_cache
+from functools import cache, lru_cache
+from typing import Any
 
 # joblib's worker processes set both of these, and Dask's the first.
 HOST_LIMITS = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
@@ -14,6 +15,9 @@ HOST_LIMITS = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
 single_threaded: ContextVar[bool] = ContextVar("single_threaded", default=False)
 
 _callers: list[int] = []  # the thread of each call in progress
+_blas_limits: list[int] = []  # of the calls in progress
+_blas_own: list[int] = []  # each library's threads before them
+_blas_lock = threading.Lock()
 
 
 def most_threads() -> int:
@@ -30,6 +34,34 @@ def sharing_threads() -> Iterator[None]:
         yield
     finally:
         callers.remove(caller)
+
+
+@contextmanager
+def blas_threads(most: int) -> Iterator[None]:
+    """Around matrix products. The limit is the whole process's, so the last call out lifts it."""
+    with _blas_lock:
+        if not _blas_limits:
+            _blas_own[:] = [library.num_threads for library in _blas_libraries()]
+        _blas_limits.append(most)
+        _limit_blas()
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_limits.remove(most)
+            _limit_blas()
+
+
+def _limit_blas() -> None:
+    for library, own in zip(_blas_libraries(), _blas_own, strict=True):
+        library.set_num_threads(min([own, *_blas_limits]))
+
+
+@cache
+def _blas_libraries() -> list[Any]:
+    from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
+
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
 def _process_threads() -> int:
@@ -52,8 +84,8 @@ def _cores(second: int) -> int:
 
 
 def _forget_parent() -> None:
-    global _callers
-    _callers = []
+    global _callers, _blas_lock
+    _callers, _blas_lock = [], threading.Lock()
     _cores.cache_clear()
 
 

@@ -20,10 +20,11 @@ from ..._plan.windows import Region, busy_region, too_far_out
 from ..field import Field, binned_windows, smooth
 from ..mixture import Mixture
 from . import trust
-from .exact import all_rows
+from .exact import NOISE_SHARE, all_rows
 from .line import Line
 from .queries import Queries
 from .tree import MOST_DIMENSIONS, Tree
+from .wide import wide_logs
 
 EXPECTED_POINTS = 32  # a call with fewer is planned as if more calls will follow
 TREE_ROW_NANOSECONDS, TREE_POINT_NANOSECONDS = 60, 5000
@@ -105,7 +106,7 @@ class PointDensity:
         cost = FIXED_NANOSECONDS + sorting + len(job.points) * TREE_POINT_NANOSECONDS
         prunable = mixture.method != "exact" and sample.d <= MOST_DIMENSIONS
         if not (prunable and self._pair_nanoseconds(counts) > cost and sample.summary.weight.all()):
-            return all_rows(mixture, job.points, job.member, job.skip)[0]
+            return self._over_all_rows(job, mixture.tol * (10 if relative else 1))
         self._tree = tree = tree or Tree(
             mixture._replace(sample=sample.nearby()), job if hollow else None
         )
@@ -114,6 +115,13 @@ class PointDensity:
             job = job.take(left)
             counts = sample.backend.to_host(sample.xp.bincount(job.member, minlength=len(counts)))
             logs[left] = self._sum(job, counts, relative, False)
+        return logs
+
+    def _over_all_rows(self, job: Sums, error: float) -> Array:
+        logs = wide_logs(self.mixture, job, NOISE_SHARE * error)
+        if len(left := self.mixture.sample.xp.flatnonzero(self.mixture.sample.xp.isnan(logs))):
+            job = job.take(left)
+            logs[left] = all_rows(self.mixture, job.points, job.member, job.skip, error=error)[0]
         return logs
 
     def _pair_nanoseconds(self, points: Host) -> float:

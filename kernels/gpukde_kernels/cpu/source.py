@@ -17,6 +17,7 @@ from .threads import run, threads_for
 
 BLOCK = 528  # rows: a few such runs fit the first-level cache, and do not lie 4 KB apart
 ACROSS = count(8)  # rows in a vector
+TILE_ROWS = 16  # long rows are read this many at a time, or they leave the cache between columns
 CONVERTED_VALUES = 1 << 18
 _READABLE = (np.dtype(np.float64), np.dtype(np.float32))
 
@@ -142,8 +143,13 @@ def read_column(source: Host, column: int, start: int, size: int, out: Pointer) 
 @inlined
 def read(source: Host, start: int, size: int, block: Pointer) -> None:
     """Fill `block` with a run of `BLOCK` values per column, then one of weights if any."""
-    for column in range(len(source)):
-        read_column(source, column, start, size, at(block, column * BLOCK))
+    tile = TILE_ROWS if len(source) > TILE_ROWS and source[0, 1] > TILE_ROWS * 8 else size
+    done = 0
+    while done < size:
+        for column in range(len(source)):
+            out = at(block, column * BLOCK + done)
+            read_column(source, column, start + done, min(tile, size - done), out)
+        done += tile
 
 
 @inlined

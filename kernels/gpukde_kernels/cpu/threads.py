@@ -7,7 +7,7 @@ from contextvars import Context, copy_context
 from typing import Any
 
 from ..progress import PIECE_NANOSECONDS, in_steps, listener, report
-from ..settings import most_threads, single_threaded
+from ..settings import blas_threads, most_threads, single_threaded
 
 Task = Iterable[object]  # does one piece of work each time it is advanced
 
@@ -95,4 +95,5 @@ def each(function: Callable[[Any], object], items: Sequence[Any]) -> None:
         for number, item in waiting:
             yield context.run(alone, item, listener.get(), number / len(items))
 
-    run([task(copy_context()) for _ in range(threads)], len(items) / threads)
+    with blas_threads(1):
+        run([task(copy_context()) for _ in range(threads)], len(items) / threads)

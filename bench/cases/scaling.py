@@ -1,0 +1,82 @@
+"""Many columns, heavy tails, and work that must grow no faster than its input."""
+
+import numpy as np
+from scipy.special import gammaln
+from sklearn import neighbors
+
+import gpukde
+from gpukde.sklearn import KNeighborsClassifier
+
+from ..harness import Contest, case, normal
+
+ROWS, POINTS, K = 20_000, 1000, 10
+
+
+def for_each(name, *values):
+    def register(make):
+        for value in values:
+            case(f"{name}-{value}", value)(make)
+        return make
+
+    return register
+
+
+@for_each("wide-knn-density", 32, 128, 512)
+def knn_density(d):
+    x, points = normal(ROWS, d) / 4, normal(POINTS, d, 1) / 4  # at which densities fit in float64
+
+    def scikit_learn():
+        radius = neighbors.NearestNeighbors(n_neighbors=K).fit(x).kneighbors(points)[0][:, -1]
+        log_ball = d / 2 * np.log(np.pi) - gammaln(d / 2 + 1)
+        return K / ROWS * np.exp(-log_ball - d * np.log(radius))
+
+    expected = scikit_learn()
+    return Contest(
+        lambda: gpukde.knn_density(x, points, K),
+        {"scikit-learn": scikit_learn},
+        1.5,
+        lambda values: abs(values / expected - 1).max(),
+        x,
+    )
+
+
+@for_each("wide-classifier", 32, 128, 512)
+def classifier(d):
+    x, points = normal(ROWS, d), normal(POINTS, d, 1)
+    y = x[:, :4].sum(axis=1) > 0
+
+    def predict(model):
+        return lambda: model(K + 1).fit(x, y).predict(points)
+
+    peer = predict(neighbors.KNeighborsClassifier)
+    expected = peer()
+    return Contest(
+        predict(KNeighborsClassifier),
+        {"scikit-learn": peer},
+        1.5,
+        lambda labels: np.mean(labels != expected),
+        x,
+    )
+
+
+@for_each("wide-logpdf", 32, 64, 128, 512)
+def logpdf(d):
+    x, points = normal(ROWS, d), normal(POINTS, d, 1)
+    exact = gpukde.KDE(x, bandwidth=1, method="exact").logpdf(points[:50])
+
+    def product():
+        rows, where = x.astype(np.float32), points.astype(np.float32)
+        terms = where @ rows.T
+        terms -= np.einsum("ij,ij->i", rows, rows) / 2
+        top = terms.max(axis=1)
+        terms -= top[:, None]
+        logs = np.log(np.exp(terms, out=terms).sum(axis=1)) + top
+        return logs - (points**2).sum(axis=1) / 2 - np.log(ROWS) - d / 2 * np.log(2 * np.pi)
+
+    return Contest(
+        lambda: gpukde.KDE(x, bandwidth=1).logpdf(points),
+        {"float32 product in NumPy": product},
+        2 if d <= 64 else 1,
+        lambda values: abs(values[:50] - exact).max(),
+        x,
+    )
