@@ -14,9 +14,12 @@ from ._estimators import replay
 from ._estimators.estimate import Estimate
 from ._estimators.points.queries import Queries
 from ._estimators.stream import TILE_SIDES, Stream
+from ._inputs.holders import is_arrow_column, is_dataset
+from ._inputs.labels import axis_labels
+from ._inputs.layout import Layout
 from ._inputs.options import Options, check_choice, refuse, small_array
 from ._inputs.points import by_name, read_points
-from ._inputs.read import Layout, read_sample, scope_of
+from ._inputs.read import read_sample, scope_of
 from ._inputs.sample import NothingLeft, Sample
 from ._inputs.widths import given_bandwidth
 from ._plan.extent import (
@@ -86,7 +89,9 @@ class Accumulator:
         self._bandwidth = adjust * small_array(bandwidth, "bandwidth")
         given_bandwidth(self._bandwidth, Layout(), 1, self._bandwidth.size)
         # A labelled bandwidth can be put in order only once the columns are known.
-        self._labelled = adjust * bandwidth if hasattr(bandwidth, "iloc") else self._bandwidth
+        self._labelled = (
+            adjust * bandwidth if axis_labels(bandwidth, "bandwidth") else self._bandwidth
+        )
         self._backend, self._nan_policy = backend, nan_policy
         self.__setstate__({"_state": None})
 
@@ -109,20 +114,16 @@ class Accumulator:
         Weights are relative across all the chunks; a row without one weighs 1. A chunk with no row
         that counts changes nothing, and neither does one that raises an error.
         """
-        if getattr(chunk, "shape", ())[:1] == (0,) or (isinstance(chunk, list) and not chunk):
+        if _has_no_rows(chunk):
             return self
         with scope_of(chunk), np.errstate(all="ignore"):
             sample, layout = read_sample(chunk, weights, None, self._backend, self._nan_policy)
-            if self._state is not None and layout.names is not None and not layout.scalar:
-                columns = by_name(
-                    sample.rows.columns, layout.names, self._state.layout.names, "chunk"
-                )
-                sample = Sample(
-                    sample.rows._replace(columns=columns), sample.backend_name, self._nan_policy
-                )
-                layout = layout._replace(names=self._state.layout.names)
-            elif self._state is not None and layout.names is None:
-                layout = layout._replace(names=self._state.layout.names)
+            names = None if self._state is None else self._state.layout.names
+            if layout.names is not None and not layout.scalar:
+                columns = by_name(sample.rows.columns, layout.names, names, "chunk")
+                rows = sample.rows._replace(columns=columns)
+                sample = Sample(rows, sample.backend_name, self._nan_policy)
+            layout = layout._replace(names=names or layout.names)
             if layout.batch or sample.d not in TILE_SIDES:
                 raise ValueError(
                     "an Accumulator takes chunks of shape (n,) or (n, d), for d up to 3"
@@ -136,8 +137,8 @@ class Accumulator:
             bandwidth = given_bandwidth(self._labelled, layout, 1, sample.d)
             on_host = "auto" if sample.backend_name == "cuda" else sample.backend_name
             empty = Stream(bandwidth, replay.stream_binning(self._tol, sample.d), on_host)
-            unit, rows = float(np.max(sample.weight_unit)), int(sample.counts[0] - summary.bad[0])
-            new = _State(empty, layout._replace(masked=None), unit, summary.low, summary.high, rows)
+            unit, size = float(np.max(sample.weight_unit)), int(sample.counts[0] - summary.bad[0])
+            new = _State(empty, layout._replace(masked=None), unit, summary.low, summary.high, size)
             with self._lock:
                 state = self._joined(new)
                 self._state = state._replace(
@@ -149,7 +150,7 @@ class Accumulator:
         """Most chunks fall where the last ones did, and need no pass to find their range."""
         with self._lock:
             old = self._state
-            if old is None or sample.rows.weights is not None:
+            if old is None or sample.rows.weights is not None or old.layout.names != layout.names:
                 return False
             if (old.unit, old.stream.d, old.layout.device) != (1, sample.d, layout.device):
                 return False
@@ -197,7 +198,7 @@ class Accumulator:
             raise ValueError("cannot add samples whose columns have other bandwidths")
         unit, device = max(old.unit, new.unit), old.layout.device or new.layout.device
         ends = np.minimum(old.low, new.low), np.maximum(old.high, new.high)
-        layout = old.layout._replace(device=device)
+        layout = old.layout._replace(device=device, names=old.layout.names or new.layout.names)
         return _State(old.stream.times(old.unit / unit), layout, unit, *ends, old.rows + new.rows)
 
     @contextmanager
@@ -215,11 +216,11 @@ class Accumulator:
         """The density on a grid. See `gpukde.density`."""
         with self._reading() as (state, parts):
             bandwidth, layout = state.stream.bandwidth, state.layout
-            sizes = read_size(layout.ordered(size), state.stream.d, 1)
+            sizes = read_size(layout.ordered(size, "size"), state.stream.d, 1)
             if extent is None:
                 nodes = self._default_nodes(state, parts, sizes)
             else:
-                window = read_extent(layout.ordered(extent), state.stream.d, 1)
+                window = read_extent(layout.ordered(extent, "extent"), state.stream.d, 1)
                 nodes = Nodes(*window, sizes or default_size(window, bandwidth))
             grids = [part.grid(nodes) for part in parts]
             values, mass = (_average(parts, [grid[k] for grid in grids]) for k in (0, 1))
@@ -266,6 +267,14 @@ class Accumulator:
             found = replay.mode_candidates(state.stream, parts, self._tol, sample.backend_name)
             best = int(_density(parts, list(sample.backend.asarray(found).T)).argmax())
             return state.layout.per_axis(np.clip(found[best], state.low, state.high))
+
+
+def _has_no_rows(chunk: Any) -> bool:
+    if is_dataset(chunk):
+        return 0 in chunk.sizes.values()
+    if isinstance(chunk, list | tuple) or is_arrow_column(chunk):
+        return not len(chunk)
+    return getattr(chunk, "shape", ())[:1] == (0,)
 
 
 def _density(parts: list[Estimate], columns: list[Array]) -> Array:

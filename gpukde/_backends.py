@@ -48,8 +48,12 @@ def working(name: str, like: Any = None, progress: bool = True) -> Iterator[None
 
 
 def on_gpu(array: Any) -> bool:
-    kind = array.__dlpack_device__()[0] if hasattr(array, "__dlpack_device__") else None
-    return kind in (2, 13)  # DLPack's CUDA and CUDA-managed memory
+    if not hasattr(array, "__dlpack_device__"):
+        return hasattr(type(array), "to_cupy") or hasattr(array, "__cuda_array_interface__")
+    try:
+        return array.__dlpack_device__()[0] in (2, 13)  # DLPack's CUDA and CUDA-managed memory
+    except BufferError:  # a JAX array in several shards, which NumPy gathers
+        return False
 
 
 def resolve(name: str) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpukde_kernels.rows import Array, Host
 
-from .._inputs.read import Layout
+from .._inputs.layout import Layout
 from .._inputs.single import naming_y, read_pairs, read_single
 from .._results.histogram import Histogram
 from .counts import checked_count
@@ -54,7 +54,7 @@ def histogram(
     """
     sample, layout = read_single(x, weights, backend, nan_policy, blocks=True)
     with sample.working():
-        edges = choose_edges(sample, sample.d, layout.ordered(bins), layout.ordered(extent))
+        edges = choose_edges(sample, layout, bins, extent)
         (values,) = checked_count(sample, edges)
         if density:
             values /= values.sum()
@@ -96,7 +96,7 @@ def regressogram(
     """
     sample, layout = read_pairs(x, y, weights, backend, nan_policy)
     with sample.working(), naming_y():
-        edges = choose_edges(sample, sample.d - 1, layout.ordered(bins), layout.ordered(extent))
+        edges = choose_edges(sample, layout, bins, extent)
         sums = checked_count(sample, edges)
         return _result(layout, edges, sums[1] / sums[0], "mean")
 

@@ -11,6 +11,7 @@ from gpukde_kernels.interface import Summary
 from gpukde_kernels.rows import Host
 
 from .._inputs.arrays import on_host
+from .._inputs.layout import Layout
 from .._inputs.options import check_choice, small_array
 from .._inputs.sample import Sample
 from .._plan.extent import read_extent
@@ -32,12 +33,12 @@ class _Inside(NamedTuple):
     low: float
     high: float
     sd: float
-    integers: bool
 
 
-def choose_edges(sample: Sample, d: int, bins: Any, extent: Any) -> list[Host]:
-    """For the sample's first `d` columns."""
-    wanted = _per_axis(bins, d)
+def choose_edges(sample: Sample, layout: Layout, bins: Any, extent: Any) -> list[Host]:
+    """For the columns of `x`, which come first in the sample."""
+    d, extent = len(layout.integers), layout.ordered(extent, "extent")
+    wanted = _per_axis(layout.ordered(bins, "bins"), d)
     edges = {j: _given(one) for j, one in enumerate(wanted) if np.ndim(one)}
     sizes = [len(edges[j]) - 1 if j in edges else 0 for j in range(d)]
     if len(edges) < d:
@@ -49,7 +50,7 @@ def choose_edges(sample: Sample, d: int, bins: Any, extent: Any) -> list[Host]:
             (low,), (high,) = read_extent(extent, d, 1)
         for j, one in enumerate(wanted):
             if isinstance(one, str):
-                sizes[j] = _by_rule(one, sample, j, d, (low[j], high[j]))
+                sizes[j] = _by_rule(one, sample, j, d, (low[j], high[j]), layout.integers[j])
             elif j not in edges:
                 sizes[j] = _number(one)
     if math.prod(size + 2 for size in sizes) > MOST_BINS:
@@ -86,7 +87,9 @@ def _even(low: float, high: float, bins: int) -> Host:
     return edges
 
 
-def _by_rule(rule: str, sample: Sample, axis: int, d: int, extent: tuple[float, float]) -> int:
+def _by_rule(
+    rule: str, sample: Sample, axis: int, d: int, extent: tuple[float, float], integers: bool
+) -> int:
     check_choice("bins", rule, RULES)
     inside = _inside(sample, axis, extent)
     if inside is None:
@@ -106,7 +109,7 @@ def _by_rule(rule: str, sample: Sample, axis: int, d: int, extent: tuple[float, 
         width = {**widths, "fd": fd, "auto": auto}[rule]
         if not width > 0:
             return 1
-        width = max(width, 1) if inside.integers else width
+        width = max(width, 1) if integers else width
         return math.ceil(min((extent[1] - extent[0]) / width, 1e18))
 
     if rule in widths:
@@ -127,7 +130,7 @@ def _inside(sample: Sample, axis: int, extent: tuple[float, float]) -> _Inside |
         return None
     size = round(weight**2 / found.squared_weight[0])
     sd = math.sqrt(found.scatter[0, column] / weight)
-    return _Inside(weight, size, low, high, sd, sample.like.columns[axis].dtype.kind in "biu")
+    return _Inside(weight, size, low, high, sd)
 
 
 def _summary_within(sample: Sample, axis: int, low: float, high: float) -> Summary:

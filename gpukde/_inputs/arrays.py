@@ -1,6 +1,8 @@
 """From arrays, frames and lists to columns of real numbers, with no copy where possible."""
 
-from collections.abc import Sequence
+import math
+from contextlib import AbstractContextManager, nullcontext
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +10,8 @@ import numpy as np
 from gpukde_kernels.rows import Array, Host
 
 from .._backends import load, on_gpu
+from .holders import frame_columns, has_integer_type, held_by, is_cudf, plain
+from .labels import column_names
 
 _INSTEAD = {
     "M": "dates; pass numbers, such as (t - t.min()) / np.timedelta64(1, 's')",
@@ -25,29 +29,31 @@ class Table(NamedTuple):
     shape: tuple[int, ...]  # as the caller gave it
     masked: Array | None  # per row
     names: tuple[str, ...] | None
+    integers: tuple[bool, ...] = ()  # per column, even if missing values made floats of it
 
 
-def is_dask(values: Any) -> bool:
-    """Asked of the type, so as to build no graph. An xarray object is asked for what it holds."""
-    held = values.data if hasattr(type(values), "isel") else values
-    return hasattr(type(held), "__dask_graph__")
-
-
-def refuse_dask(values: Any, what: str) -> None:
-    if is_dask(values):
-        raise TypeError(
-            f"{what} is a Dask collection, which this call would have to load whole; pass "
-            f"{what}.compute(). Only density, mode, histogram and bandwidth work block by block"
-        )
+def device_scope(values: Any) -> AbstractContextManager[Any]:
+    """The context of the GPU that holds these values, if one does."""
+    values = held_by(values)
+    if not on_gpu(values):
+        return nullcontext()
+    return load("cuda").scope(None if is_cudf(values) else values)  # cuDF uses the current GPU
 
 
 def numbers(values: Any, what: str) -> Array:
-    """An array of a real type, left on its GPU if it is on one. Missing values become NaN."""
-    refuse_dask(values, what)
-    if on_gpu(values):
+    """An array of a real type; on the current GPU if it was on any. Missing values become NaN."""
+    return _numbers(values, what)[0]
+
+
+def _numbers(values: Any, what: str) -> tuple[Array, bool]:
+    """With whether they were integers."""
+    if type(values) is np.ndarray and values.dtype.kind in "biuf":
+        return values, values.dtype.kind != "f"
+    values = plain(values, what)
+    if is_cudf(values):
+        array = _from_cudf(values, what)
+    elif on_gpu(values):
         array = load("cuda").asarray(values)
-    elif hasattr(getattr(values, "dtype", None), "na_value") and values.dtype.kind in "biuf":
-        array = values.to_numpy(dtype=np.float64, na_value=np.nan)  # a nullable pandas column
     else:
         try:
             array = np.asarray(values)
@@ -58,10 +64,22 @@ def numbers(values: Any, what: str) -> Array:
         return _from_objects(array, what)
     if kind not in "biuf":
         raise TypeError(f"{what} holds {_INSTEAD[kind]}")
-    return array
+    return array, kind != "f" or has_integer_type(values)
 
 
-def _from_objects(array: Array, what: str) -> Array:
+def _from_cudf(values: Any, what: str) -> Array:
+    if values.ndim > 1:
+        return load("cuda").xp.stack(read_table(values, what).columns, axis=1)
+    kind = values.dtype.kind
+    if kind not in "biuf":
+        held = _INSTEAD.get(kind, f"{values.dtype} values; pass numbers, and labels as groups=")
+        raise TypeError(f"{what} holds {held}")
+    if values.hasnans:
+        values = values.astype(np.float64).to_cupy(na_value=np.nan)
+    return load("cuda").asarray(values)
+
+
+def _from_objects(array: Array, what: str) -> tuple[Array, bool]:
     kinds = set(map(type, array.flat))
     if any(issubclass(kind, str | bytes) for kind in kinds):
         raise TypeError(f"{what} holds {_INSTEAD['U']}")
@@ -69,45 +87,79 @@ def _from_objects(array: Array, what: str) -> Array:
         raise TypeError(f"{what} holds {_INSTEAD['M']}")
     if any(kind.__name__ == "NAType" for kind in kinds):
         array = np.frompyfunc(lambda v: None if type(v).__name__ == "NAType" else v, 1, 1)(array)
+    present = [kind for kind in kinds if kind.__name__ not in ("NoneType", "NAType")]
+    integers = bool(present) and all(issubclass(kind, Integral) for kind in present)
     try:
-        return array.astype(np.float64)
+        return np.asarray(array, np.float64), integers
     except (TypeError, ValueError) as error:
         raise TypeError(f"{what} must be an array or a frame of real numbers: {error}") from None
 
 
 def read_table(values: Any, what: str, has_axis: bool | None = None) -> Table:
     """By default the last axis counts the columns, unless it is the only one."""
-    refuse_dask(values, what)
-    if hasattr(values, "columns") and hasattr(values, "shape"):
-        names = tuple(map(str, values.columns))
-        series = (
-            [s for _, s in values.items()] if hasattr(values, "items") else values.get_columns()
-        )
-        pairs = zip(series, names, strict=True)
-        columns = tuple(numbers(column, f"column {name!r} of {what}") for column, name in pairs)
-        return Table(columns, tuple(values.shape), None, names)
-    array = numbers(values, what)
-    d = array.shape[-1] if array.ndim > (has_axis is None) and has_axis is not False else 1
-    if d == 0:
-        raise ValueError(f"{what} has no columns; pass an array of shape (n,) or (n, d)")
+    if (frame := frame_columns(values, what)) is not None:
+        return _from_frame(*frame, what)
+    array, integers = _numbers(values, what)
+    has_columns = array.ndim > (has_axis is None) and has_axis is not False
+    d = array.shape[-1] if has_columns else 1
+    _check_columns(d, what)
     flat = array.reshape(-1, d)
     masked = None
     if isinstance(values, np.ma.MaskedArray) and values.mask.any():
         masked = np.ma.getmaskarray(values).reshape(-1, d).any(axis=1)
+    names = column_names(values, what) if has_columns else None
     name = getattr(values, "name", None) if array.ndim == 1 else None
-    named = (name,) if isinstance(name, str) and name else None
-    return Table(tuple(flat[:, axis] for axis in range(d)), array.shape, masked, named)
+    names = (name,) if isinstance(name, str) and name else names
+    columns = tuple(flat[:, axis] for axis in range(d))
+    return Table(columns, array.shape, masked, names, (integers,) * d)
 
 
-def in_column_order(value: Any, names: Sequence[str] | None) -> Any:
-    """A pandas object, with each axis that is labelled by the samples' columns in their order."""
-    if names is None or not hasattr(value, "iloc"):
-        return value
-    for axis, index in enumerate(value.axes):
-        labels = list(map(str, index)) if len(index) == len(names) else []
-        if labels != list(names) and sorted(labels) == sorted(names):
-            value = value.take(list(map(labels.index, names)), axis=axis)
-    return value
+def _from_frame(names: tuple[str, ...], series: Any, what: str) -> Table:
+    _check_columns(len(names), what)
+    columns: list[Array] = []
+    integers = []
+    for name, one in zip(names, series, strict=True):
+        column, whole = _numbers(one, f"column {name!r} of {what}")
+        if column.ndim != 1:
+            raise TypeError(f"column {name!r} of {what} is nested; pass one number per cell")
+        columns.append(beside(column, columns[0]) if columns else column)
+        integers.append(whole)
+    return Table(tuple(columns), (len(columns[0]), len(names)), None, names, tuple(integers))
+
+
+def _check_columns(d: int, what: str) -> None:
+    if d == 0:
+        raise ValueError(f"{what} has no columns; pass an array of shape (n,) or (n, d)")
+
+
+def batch_and_length(shape: tuple[int, ...]) -> tuple[tuple[int, ...], int]:
+    if not shape or 0 in shape:
+        problem = f"is empty, of shape {shape}" if shape else "is a single value"
+        raise ValueError(f"x {problem}; pass at least one sample, as shape (n,) or (n, d)")
+    if len(shape) == 1:
+        return (), shape[0]
+    if shape[-2] <= 4 and shape[-1] >= 100:
+        raise ValueError(
+            f"x has shape {shape}: {shape[-2]} samples in {shape[-1]} dimensions. "
+            "Rows are samples, so you probably mean x.T"
+        )
+    return shape[:-2], shape[-2]
+
+
+def read_weights(weights: Any, table: Table, batch: tuple[int, ...], n: int) -> Array | None:
+    """One per row of the table, with zero for masked rows."""
+    if weights is None:
+        return None if table.masked is None else ~table.masked
+    array = numbers(weights.filled(0) if np.ma.isMaskedArray(weights) else weights, "weights")
+    if array.shape not in ((n,), (*batch, n)):
+        raise ValueError(
+            f"weights has the wrong length: shape {array.shape} for x of shape {table.shape}; "
+            "pass one weight per row"
+        )
+    if array.size < len(table.columns[0]):
+        array = array[None].repeat(math.prod(batch), axis=0)
+    array = beside(array.reshape(-1), table.columns[0])
+    return array if table.masked is None else np.where(table.masked, 0, array)
 
 
 def on_host(array: Array) -> Host:
@@ -115,5 +167,5 @@ def on_host(array: Array) -> Host:
 
 
 def beside(array: Array, other: Array) -> Array:
-    """`array`, moved to the host or the GPU as `other` is."""
+    """`array`, moved to the host or the current GPU as `other` is."""
     return on_host(array) if isinstance(other, np.ndarray) else load("cuda").asarray(array)

@@ -18,13 +18,35 @@ from gpukde_kernels.settings import single_threaded
 from gpukde_kernels.summaries import absorb
 
 from .._backends import choose, load, on_gpu
-from .arrays import Table, beside, is_dask, on_host, read_table
-from .groups import encode, sort_by_code
-from .read import Layout, batch_and_length, check_labelled, read_weights, scope_of
+from .arrays import (
+    Table,
+    batch_and_length,
+    beside,
+    device_scope,
+    numbers,
+    on_host,
+    read_table,
+    read_weights,
+)
+from .groups import check_labelled, declared_order, encode, in_label_order, sort_by_code
+from .holders import is_dask
+from .layout import Layout
 from .sample import Result, Sample, Window
 
 FAN_IN = 8
 MOST_GATHERED = 1 << 20  # rows of stragglers, or of small groups whose quantiles are exact
+
+
+class _Census(NamedTuple):
+    labels: Host
+    order: list[Any] | None  # of the categories, if they have one
+    unlabelled: int  # among the rows that count
+
+    def merge(self, other: "_Census") -> "_Census":
+        both = [labels for labels in (self.labels, other.labels) if len(labels)]
+        labels = np.unique(np.concatenate(both)) if both else self.labels
+        order = [*dict.fromkeys([*(self.order or ()), *(other.order or ())])]
+        return _Census(labels, order or None, self.unlabelled + other.unlabelled)
 
 
 class _Reader(NamedTuple):
@@ -47,18 +69,20 @@ class _Reader(NamedTuple):
         weights = read_weights(weights, table, (), len(table.columns[0]))
         return Rows.of_counts(table.columns, [len(table.columns[0])], weights)
 
-    def census(self, block: Any) -> tuple[Host, int]:
-        """The block's labels, and how many of the rows that count have none."""
-        labels, codes = encode(self.parts(block)[2])
+    def census(self, block: Any) -> _Census:
+        groups = self.parts(block)[2]
+        labels, codes = encode(groups)
         weights = self.rows(block).weights
         unlabelled = codes < 0 if weights is None else (beside(codes, weights) < 0) & (weights != 0)
-        return labels, int(unlabelled.sum())
+        return _Census(labels, declared_order(groups), int(unlabelled.sum()))
 
     def __call__(self, block: Any) -> Sample:
         rows = self.rows(block)
         if self.labels is not None:
             labels, codes = encode(self.parts(block)[2])
-            places = np.r_[self.labels.searchsorted(labels) if len(labels) else [], -1].astype(int)
+            ranks = np.argsort(self.labels)
+            found = ranks[self.labels[ranks].searchsorted(labels)] if len(labels) else []
+            places = np.r_[found, -1].astype(int)
             rows = sort_by_code(rows, beside(places, codes)[codes], len(self.labels), self.backend)
         if self.backend != "cuda":
             rows = rows.each_array(on_host)
@@ -69,7 +93,10 @@ class _Reader(NamedTuple):
 def gpukde_block(function: Callable[[Any], Result], block: Any) -> Result:
     token = single_threaded.set(True)  # Dask already runs a task per core
     try:
-        with scope_of(block[0] if isinstance(block, tuple) else None), np.errstate(all="ignore"):
+        with (
+            device_scope(block[0] if isinstance(block, tuple) else None),
+            np.errstate(all="ignore"),
+        ):
             return function(block)
     finally:
         single_threaded.reset(token)
@@ -222,7 +249,7 @@ def read_blocks(
     if not hasattr(x, "_meta"):
         raise TypeError(f"x is a Dask {type(x).__name__}; pass a Dask array or data frame")
     frame = not hasattr(x, "chunks")
-    with scope_of(x._meta):
+    with device_scope(x._meta):
         table = read_table(
             x._meta if frame else np.zeros_like(x._meta, shape=(0, *x.shape[1:])), "x"
         )
@@ -231,29 +258,33 @@ def read_blocks(
         raise ValueError("a Dask array must have shape (n,) or (n, d); use groups= for a batch")
     if not np.isnan(size):
         batch_and_length(x.shape)
+    named = None
+    if not frame:  # Dask's own conversions would lose masks, missing labels and their order
+        if weights is not None and not is_dask(weights):
+            masked = np.ma.isMaskedArray(weights)
+            weights = numbers(weights.filled(0) if masked else weights, "weights")
+        if groups is not None and not is_dask(groups):
+            named, codes = encode(groups)
+            codes = on_host(codes)
+            groups = np.where(codes < 0, np.nan, codes) if (codes < 0).any() else codes
     blocks = (_frame_blocks if frame else _array_blocks)(x, {"weights": weights, "groups": groups})
 
     device, d = on_gpu(x._meta), len(table.columns)
     backend = choose(backend, device, 0 if np.isnan(size) else int(size), d)
     in_tasks = "cpu" if backend == "auto" and load(backend).name == "cpu" else backend
     reader = _Reader(in_tasks, (weights is not None, groups is not None))
-    layout = Layout((), len(table.shape) == 1, device, table.names)
+    layout = Layout((), len(table.shape) == 1, device, table.names, integers=table.integers)
     if groups is not None:
-        labels, missing = _tree(
-            blocks, reader.census, lambda a, b: (_union(a[0], b[0]), a[1] + b[1])
-        )
+        labels, order, missing = _tree(blocks, reader.census, _Census.merge)
+        labels = labels[in_label_order(labels, order)]
         check_labelled(len(labels), missing, nan_policy)
         reader = reader._replace(labels=labels)
-        layout = layout._replace(batch=(len(labels),), groups=labels)
+        layout = layout._replace(batch=(len(labels),), groups=labels if named is None else named)
     like = Rows.of_counts(
         table.columns, [0], None if weights is None else table.columns[0].astype(float)
     )
     counts = None if np.isnan(size) or groups is not None else np.array([size])
     return BlockSample(blocks, (reader,), like, backend, counts, nan_policy), layout
-
-
-def _union(one: Host, other: Host) -> Host:
-    return np.union1d(one, other) if len(one) and len(other) else max(one, other, key=len)
 
 
 def _array_blocks(x: Any, extras: dict[str, Any]) -> list[Any]:

@@ -7,36 +7,100 @@ import numpy as np
 from gpukde_kernels.rows import Array, Host, Rows
 
 from .._backends import load, on_gpu
-from .arrays import beside, refuse_dask
+from .arrays import beside
+from .holders import frame_columns, held_by, is_arrow_column, is_cudf, off_gpu, plain
 
 DENSE_RANGE = 1 << 20  # integer labels this close together are counted, not sorted
 
 
 def encode(labels: Any, what: str = "groups") -> tuple[Host, Array]:
-    """The distinct labels in sorted order, and each row's place among them: -1 if it has none."""
-    refuse_dask(labels, what)
-    if hasattr(labels, "get_columns") or np.ndim(labels) != 1:
-        raise ValueError(f"{what} must hold one label per row, as a column or a 1-D array")
-    if isinstance(labels, np.ma.MaskedArray):
-        return encode(labels.tolist(), what)  # with None where masked
-    if on_gpu(labels):
-        cuda = load("cuda")
-        distinct, codes = cuda.xp.unique(cuda.asarray(labels), return_inverse=True)
-        return _sorted_without_missing(cuda.to_host(distinct), codes, cuda.asarray)
-    # pandas and Polars hash text fast, and keep integers whole beside missing values.
+    """The distinct labels in order, and each row's place among them: -1 if it has none.
+
+    Ordered categories keep their order, and other labels are sorted.
+    """
+    if frame_columns(labels, what) is not None:
+        raise ValueError(f"{what} must hold one label per row, as a column and not a frame")
+    order = declared_order(labels)
+    distinct, codes = _factorize(plain(_held(labels), what), what)
+    try:
+        kept = in_label_order(distinct, order)
+    except TypeError as error:
+        raise TypeError(f"the labels in {what} must be of one type that sorts: {error}") from None
+    if len(kept) < len(distinct) or (np.diff(kept) < 0).any():
+        places = np.full(len(distinct) + 1, -1)
+        places[kept] = np.arange(len(kept))
+        codes = beside(places, codes)[codes]
+    return distinct[kept], codes
+
+
+def _held(labels: Any) -> Any:
+    """pandas would take the unused words of an Arrow dictionary for labels, and lose its order."""
+    if hasattr(getattr(labels, "dtype", None), "pyarrow_dtype"):
+        return getattr(labels, "array", labels).__arrow_array__()
+    return held_by(labels)
+
+
+def declared_order(labels: Any) -> list[Any] | None:
+    """All the categories, if they are ordered."""
+    labels = _held(labels)
+    dtype = getattr(labels, "dtype", None)
+    if is_arrow_column(labels) and getattr(labels.type, "ordered", False):
+        whole = labels.combine_chunks() if hasattr(labels, "chunks") else labels
+        return np.asarray(whole.dictionary).tolist()
+    if type(dtype).__name__ == "Enum" or getattr(dtype, "ordered", False):  # Polars, or pandas
+        return np.asarray(off_gpu(labels.dtype.categories)).tolist()
+    return None
+
+
+def is_missing(labels: Host) -> Host:
+    if labels.dtype.kind != "O":
+        return ~(labels == labels)
+    return np.array([type(v).__name__ in ("NoneType", "NAType") or v != v for v in labels], bool)
+
+
+def in_label_order(distinct: Host, declared: list[Any] | None) -> Host:
+    """The places of the labels that are not missing, from the first label to the last."""
+    places = np.flatnonzero(~is_missing(distinct))
+    keys = distinct[places]
+    if declared is not None:
+        ranks = {label: rank for rank, label in enumerate(declared)}
+        keys = np.array([ranks[label] for label in keys.tolist()])
+    return places[np.argsort(keys, kind="stable")]
+
+
+def _factorize(labels: Any, what: str) -> tuple[Host, Array]:
+    """Distinct labels in any order, which may include missing ones, and each row's code or -1."""
+    # The frame libraries hash text fast, and keep integers whole beside missing values.
+    if is_arrow_column(labels):
+        whole = labels.combine_chunks() if hasattr(labels, "chunks") else labels
+        encoded = whole.dictionary_encode()
+        return np.asarray(encoded.dictionary), np.asarray(encoded.indices.fill_null(-1))
+    if is_cudf(labels):
+        codes, distinct = labels.factorize()
+        return np.asarray(distinct.to_pandas()), load("cuda").asarray(codes)
     if hasattr(labels, "factorize") and not (
         isinstance(labels.dtype, np.dtype) and labels.dtype.kind in "iu"
     ):
         codes, distinct = labels.factorize()
-    elif hasattr(labels, "null_count") and (labels.null_count() or not labels.dtype.is_integer()):
+        return np.asarray(distinct), codes
+    if hasattr(labels, "null_count") and (labels.null_count() or not labels.dtype.is_integer()):
         distinct = labels.drop_nulls().unique()
         codes = labels.replace_strict(distinct, range(len(distinct)), default=-1).to_numpy()
-    else:
-        distinct, codes = _encode_array(np.asarray(labels))
-    try:
-        return _sorted_without_missing(np.asarray(distinct), codes, np.asarray)
-    except TypeError as error:
-        raise TypeError(f"the labels in {what} must be of one type that sorts: {error}") from None
+        return np.asarray(distinct), codes
+    array = load("cuda").asarray(labels) if on_gpu(labels) else host_labels(labels)
+    if array.ndim != 1:
+        raise ValueError(f"{what} must hold one label per row, as a column or a 1-D array")
+    if isinstance(array, np.ndarray):
+        return _encode_array(array)
+    distinct, codes = load("cuda").xp.unique(array, return_inverse=True)
+    return load("cuda").to_host(distinct), codes
+
+
+def host_labels(labels: Any) -> Host:
+    """Mixed types stay objects: NumPy would make the text "nan" of a NaN among words."""
+    labels = labels.tolist() if np.ma.isMaskedArray(labels) else labels  # None where masked
+    mixed = isinstance(labels, list | tuple) and len(set(map(type, labels))) > 1
+    return np.asarray(labels, object if mixed else None)
 
 
 def _encode_array(labels: Host) -> tuple[Host, Host]:
@@ -56,18 +120,14 @@ def _encode_array(labels: Host) -> tuple[Host, Host]:
     return distinct, distinct.searchsorted(labels)
 
 
-def _sorted_without_missing(distinct: Host, codes: Array, move: Any) -> tuple[Host, Array]:
-    if distinct.dtype.kind == "O":
-        known = [type(v).__name__ not in ("NoneType", "NAType") and v == v for v in distinct]
-    else:
-        known = distinct == distinct
-    order = np.flatnonzero(known)
-    order = order[np.argsort(distinct[order], kind="stable")]
-    if len(order) < len(distinct) or (np.diff(order) < 0).any():
-        places = np.full(len(distinct) + 1, -1)
-        places[order] = np.arange(len(order))
-        codes = move(places)[codes]
-    return distinct[order], codes
+def check_labelled(labels: int, missing: int, nan_policy: str) -> None:
+    if not labels:
+        raise ValueError("groups has no label at all")
+    if missing and nan_policy == "raise":
+        raise ValueError(
+            f"groups has no label for {missing:,} row{'s' * (missing > 1)}; "
+            "pass nan_policy='omit' to drop them"
+        )
 
 
 def sort_by_code(rows: Rows, codes: Array, members: int, backend: str) -> Rows:

@@ -8,20 +8,22 @@ import numpy as np
 from gpukde_kernels.interface import Backend
 from gpukde_kernels.rows import Array
 
-from .arrays import in_column_order, on_host, read_table
-from .read import Layout
+from .arrays import on_host, read_table
+from .labels import axis_labels, columns_last, matched, places_of
+from .layout import Layout
 
 
 def read_points(
     points: Any, layout: Layout, d: int, backend: Backend, what: str = "points"
 ) -> tuple[list[Array], tuple[int, ...]]:
     """Float64 columns, `(1, m)` if shared or `(members, m)`; and the shape of a member's result."""
-    if not hasattr(points, "columns"):  # a series may be one point, labelled by the columns
-        points = in_column_order(points, layout.names)
+    if d > 1 and len(axis_labels(points, what)) == 1:  # one point, labelled by the columns
+        points = matched(points, what, layout.names)
+    points = points if layout.scalar else columns_last(points, layout.names)
     table = read_table(points, what, has_axis=not layout.scalar)
     columns, shape = table.columns, table.shape
-    if len(shape) == 2 and table.names is not None:  # a frame
-        columns, shape = by_name(table.columns, table.names, layout.names, what), shape[:1]
+    if len(shape) > 1 and table.names is not None:
+        columns, shape = by_name(table.columns, table.names, layout.names, what), shape[:-1]
     elif not layout.scalar:
         shape = shape[:-1]
     if len(columns) != d and d == 1 and len(table.shape) == 1:
@@ -53,8 +55,4 @@ def read_points(
 def by_name(
     columns: tuple[Array, ...], names: tuple[str, ...], wanted: tuple[str, ...] | None, what: str
 ) -> tuple[Array, ...]:
-    if wanted is None or names == wanted:
-        return columns
-    if set(wanted) <= set(names):
-        return tuple(columns[names.index(name)] for name in wanted)
-    raise ValueError(f"{what} has the columns {list(names)}, but the samples had {list(wanted)}")
+    return columns if wanted is None else tuple(columns[j] for j in places_of(wanted, names, what))

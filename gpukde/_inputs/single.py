@@ -10,8 +10,10 @@ from gpukde_kernels.interface import Backend
 from gpukde_kernels.rows import Array
 
 from .arrays import beside, read_table
+from .labels import aligned
+from .layout import Layout
 from .points import read_points
-from .read import Layout, read_sample, scope_of
+from .read import read_sample, scope_of
 from .sample import Sample
 
 
@@ -32,7 +34,7 @@ def read_pairs(
     sample, layout = read_single(x, weights, backend, nan_policy)
     rows = sample.rows
     with sample.working():
-        table = read_table(y, "y")
+        table = read_table(aligned(y, x, "y"), "y")
         if table.shape not in ((len(rows.columns[0]),), (len(rows.columns[0]), 1)):
             raise ValueError(
                 f"y has shape {table.shape} for {len(rows.columns[0])} rows of x; "

@@ -6,12 +6,13 @@ import numpy as np
 
 from gpukde_kernels.rows import Host
 
+from .labels import axis_labels, matched
+from .layout import Layout
 from .options import small_array
-from .read import Layout
 
 
 def given_bandwidth(value: Any, layout: Layout, members: int, d: int) -> Host:
-    array = small_array(layout.ordered(value), "bandwidth")
+    array = small_array(_by_label(value, layout), "bandwidth")
     if array.shape not in ((), (d,), (*layout.batch, d), layout.batch if layout.scalar else ()):
         raise ValueError(
             f"bandwidth must be a rule, a number, or {d} of them, one per axis, not of shape "
@@ -22,8 +23,21 @@ def given_bandwidth(value: Any, layout: Layout, members: int, d: int) -> Host:
     return (array.reshape(-1, d) if array.ndim else array) + np.zeros((members, d))
 
 
+def _by_label(bandwidth: Any, layout: Layout) -> Any:
+    """Its axes run over the members, the columns, or both."""
+    ndim, groups = len(axis_labels(bandwidth, "bandwidth")), layout.groups
+    if not ndim:
+        return bandwidth
+    if groups is not None and groups.dtype.kind == "M":
+        groups = groups.astype("M8[us]").tolist()  # which print as a pandas index's do
+    members = layout.columns if groups is None else tuple(map(str, groups))
+    if ndim == 1 and layout.scalar and layout.batch:
+        return matched(bandwidth, "bandwidth", members)
+    return matched(bandwidth, "bandwidth", members, layout.names)
+
+
 def given_covariance(value: Any, layout: Layout, members: int, d: int) -> Host:
-    array = small_array(layout.ordered(value), "covariance")
+    array = small_array(matched(value, "covariance", layout.names, layout.names), "covariance")
     if array.shape not in ((d, d), (*layout.batch, d, d)) and not (d == 1 and array.size == 1):
         raise ValueError(f"covariance must be a rule or of shape {(d, d)}, not {array.shape}")
     array = array.reshape(-1, d, d)

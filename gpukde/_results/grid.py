@@ -62,7 +62,9 @@ class Grid:
         """
         from .plots import plot_grid
 
-        return plot_grid(self, ax, masses, style)
+        return plot_grid(
+            self.axes, self.values, self.mass, self.names, self.labels, ax, masses, style
+        )
 
     def to_xarray(self) -> Any:
         """An `xarray.DataArray` on the host, with `mass` as a coordinate.
@@ -78,6 +80,8 @@ class Grid:
         members = ["member"] if batch == 1 else [f"member_{k}" for k in range(batch)]
         members = members if self.groups is None else ["group"]
         names = self.names or (("x",) if d == 1 else tuple(f"x{j}" for j in range(d)))
+        if len(set(names)) < d:
+            raise ValueError(f"xarray cannot hold the duplicate names {names}; rename the columns")
         nodes = [name if self.axes[0].ndim == 1 else f"{name}_node" for name in names]
         members = [f"{name}_" if name in names else name for name in members]
         mass = "mass_" if "mass" in names else "mass"

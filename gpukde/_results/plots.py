@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -12,7 +13,6 @@ from gpukde_kernels.rows import Array, Host
 from .._backends import load
 from .._estimators.levels import heights_enclosing
 from .._inputs.arrays import on_host
-from .grid import Grid
 
 MOST_IN_A_LEGEND = 20
 VISIBLE = 0.004  # of the highest density: about a pixel
@@ -20,26 +20,55 @@ _STYLES = ("-", "--", ":")  # for when the colours run out
 
 Names = tuple[str, ...] | None
 
+_member_labels: WeakKeyDictionary[Any, str] = WeakKeyDictionary()  # of the lines drawn so far
+
+
+def _write(text: Any, label: str) -> None:
+    """Labels from the data are not formulas. One set later on the same axis still may be."""
+    text.set_text(label)
+    if "$" in label:
+        text.set_parse_math(False)
+
+
+def _legend(ax: Any, columns: int) -> None:
+    """Matplotlib by itself would leave out a member whose label starts with an underscore."""
+    shown = dict(zip(*ax.get_legend_handles_labels(), strict=True))
+    lines = [line for line in ax.lines if line in _member_labels or line in shown]
+    handles = [*lines, *(handle for handle in shown if handle not in lines)]
+    legend = ax.legend(handles, [shown.get(handle, "?") for handle in handles], ncols=columns)
+    for handle, text in zip(handles, legend.get_texts(), strict=True):
+        if handle in _member_labels:
+            _write(text, _member_labels[handle])
+
 
 def _axes(ax: Any, d: int, names: Names, value: str) -> Any:
     if d > 2:
         raise ValueError(f"only one or two dimensions can be plotted, not {d}; pick some columns")
     ax = plt.gca() if ax is None else ax
     if names is not None:
-        ax.set_xlabel(names[0])
+        _write(ax.xaxis.label, names[0])
     if d == 1 or names is not None:
-        ax.set_ylabel(value if d == 1 or names is None else names[1])
+        _write(ax.yaxis.label, value if d == 1 or names is None else names[1])
     return ax
 
 
-def plot_grid(grid: Grid, ax: Any, masses: Sequence[float], style: dict[str, Any]) -> Any:
-    d, values = len(grid.axes), on_host(grid.values)
-    batch, labels = values.shape[:-d], grid.labels
-    ax = _axes(ax, d, grid.names, "density")
-    values, inside = values.reshape(-1, *values.shape[-d:]), np.reshape(on_host(grid.mass), -1)
+def plot_grid(
+    places: Sequence[Array],
+    values: Array,
+    mass: Array,
+    names: Names,
+    labels: Any,
+    ax: Any,
+    masses: Sequence[float],
+    style: dict[str, Any],
+) -> Any:
+    d, values = len(places), on_host(values)
+    batch = values.shape[:-d]
+    ax = _axes(ax, d, names, "density")
+    values, inside = values.reshape(-1, *values.shape[-d:]), np.reshape(on_host(mass), -1)
     axes = [
         np.broadcast_to(a, (*batch, a.shape[-1])).reshape(len(values), -1)
-        for a in map(on_host, grid.axes)
+        for a in map(on_host, places)
     ]
     colours = plt.rcParams["axes.prop_cycle"].by_key().get("color", ["k"])
     for member in np.flatnonzero(~np.isnan(inside)):
@@ -47,15 +76,18 @@ def plot_grid(grid: Grid, ax: Any, masses: Sequence[float], style: dict[str, Any
         if batch:
             turn, colour = divmod(member, len(colours))
             own = {"color": colours[colour], "linestyle": _STYLES[turn % len(_STYLES)]}
-            own["label"] = str(member if labels is None else labels[member])
+            label = str(member if labels is None else labels[member])
+            own["label"] = label.replace("$", r"\$")
         nodes = [axis[member] for axis in axes]
         if d == 1:
             nodes, curve = _in_view(nodes, values[member], VISIBLE * values[member].max())
             ax.plot(*nodes, curve, **(own | style))
         else:
             _contours(ax, nodes, values[member], inside[member], masses, own | style)
+        if batch and "label" not in style:
+            _member_labels[ax.lines[-1]] = label
     if batch and len(values) <= MOST_IN_A_LEGEND:
-        ax.legend(ncols=1 + len(values) // 11)
+        _legend(ax, 1 + len(values) // 11)
     if d == 1:
         ax.set_ylim(bottom=0)
     return ax
@@ -132,7 +164,8 @@ def plot_values(
     ax = _axes(ax, len(places), names, label)
     if len(places) == 2:
         values = np.ma.masked_equal(values, 0) if what in ("count", "density") else values
-        ax.figure.colorbar(ax.pcolormesh(*places, values.T, **style), ax=ax, label=label)
+        bar = ax.figure.colorbar(ax.pcolormesh(*places, values.T, **style), ax=ax)
+        _write(bar.ax.yaxis.label, label)
     elif len(places[0]) == len(values):
         ax.plot(places[0], values, **style)
     else:

@@ -162,7 +162,7 @@ class Smoother:
         """The fit on a grid, by default over the range of the samples less any far stragglers."""
         x, deliver, ordered = self._x, self._layout.deliver, self._layout.ordered
         with x.working():
-            nodes = self._nodes(read_size(ordered(size), x.d, 1), ordered(extent))
+            nodes = self._nodes(read_size(ordered(size, "size"), x.d, 1), ordered(extent, "extent"))
             axes: list[Host] = [nodes.axis(j)[0] for j in range(x.d)]
             mesh = x.xp.meshgrid(*map(x.backend.asarray, axes), indexing="ij")
             values = self._at([column.ravel() for column in mesh]).reshape(nodes.sizes)

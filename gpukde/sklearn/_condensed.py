@@ -58,6 +58,8 @@ class CondensedNearestNeighbors(VotingClassifier):
             kept = _condense(rows.take(order), classes)
         self.sample_indices_ = np.sort(backend.to_host(order)[kept])
         self._voters = Voters(rows.take(backend.asarray(self.sample_indices_)), classes)
+        if self._unmasked is not None:
+            self.sample_indices_ = np.flatnonzero(self._unmasked)[self.sample_indices_]
         return self
 
     def _votes(self, X: Host) -> Host:

@@ -9,8 +9,9 @@ from gpukde_kernels.rows import Array, Host, Rows
 from .._estimators.mixture import Mixture
 from .._estimators.points.density import PointDensity
 from .._estimators.points.queries import Queries
+from .._inputs.labels import matched
+from .._inputs.layout import Layout
 from .._inputs.options import Options, small_array
-from .._inputs.read import Layout
 from .._inputs.sample import Sample
 from .._inputs.widths import given_bandwidth
 from .._kde import KDE
@@ -34,7 +35,8 @@ class KernelClassifier(VotingClassifier):
         Shared by the classes. "cv" takes the multiple of Scott's bandwidth with the least
         leave-one-out error rate. Any rule of `gpukde.bandwidth` is applied to all the rows.
     priors : array of shape (classes,), optional
-        Relative, in the order of `classes_`. By default, each class's share of the weight.
+        Relative, in the order of `classes_` or as a series labelled by them. By default, each
+        class's share of the weight.
     kernel, tol, backend
         As for `gpukde.KDE`.
 
@@ -84,7 +86,8 @@ class KernelClassifier(VotingClassifier):
         return self
 
     def _settle_priors(self, masses: Host) -> Host:
-        priors = masses if self.priors is None else small_array(self.priors, "priors")
+        given = matched(self.priors, "priors", tuple(map(str, self.classes_)))
+        priors = masses if given is None else small_array(given, "priors")
         if priors.shape != masses.shape or not (
             (priors >= 0).all() and 0 < priors @ (masses > 0) < np.inf
         ):

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import validate_data
 
 from gpukde_kernels.interface import Backend
 from gpukde_kernels.rows import Array, Host
@@ -16,7 +16,7 @@ from gpukde_kernels.rows import Array, Host
 from .._backends import load, working
 from .._inputs.single import present_rows, read_single
 from .._neighbors.sites import fingerprints, some_rows
-from ._checks import checked_points, checked_weights
+from ._checks import checked_points, checked_samples, outcomes
 
 TIED = 1e-9  # probabilities this close, relatively, are equal but for rounding
 SCORED = 2000  # rows that are left out in turn
@@ -64,11 +64,12 @@ class VotingClassifier(ClassifierMixin, BaseEstimator, ABC):
     backend: str
 
     def _read(self, X: Any, y: Any, sample_weight: Any) -> Labelled:
-        X, y = validate_data(self, X, y, dtype=np.float64)
+        X, y, weights, self._unmasked = checked_samples(self, X, y, sample_weight)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
-        sample, _ = read_single(X, checked_weights(sample_weight), self.backend, "raise")
+        sample, _ = read_single(X, weights, self.backend, "raise")
         self._backend_name = sample.backend_name
+        self._like = sample.xp.empty(1)  # later calls return to the GPU that is current now
         with self._working():
             columns, weights = present_rows(sample)
         if sample.rows.weights is not None:
@@ -76,7 +77,7 @@ class VotingClassifier(ClassifierMixin, BaseEstimator, ABC):
         return Labelled(columns, sample.backend.asarray(codes), weights, sample.backend_name)
 
     def _working(self) -> AbstractContextManager[None]:
-        return working(self._backend_name)
+        return working(self._backend_name, self._like)
 
     @abstractmethod
     def _votes(self, X: Host) -> Host:
@@ -103,6 +104,11 @@ class VotingClassifier(ClassifierMixin, BaseEstimator, ABC):
         """The most probable class."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy, over the rows that are not masked."""
+        y, predicted, weights = outcomes(self, X, y, sample_weight)
+        return accuracy_score(y, predicted, sample_weight=weights)
 
 
 def normalized(votes: Host, axis: int = 1) -> Host:

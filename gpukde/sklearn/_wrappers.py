@@ -4,14 +4,22 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin, DensityMixin, RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from gpukde_kernels.rows import Host
 
 from .._kde import KDE
 from .._smoothers.smoother import Smoother
-from ._checks import checked_options, checked_points, checked_samples, checked_weights
+from ._checks import (
+    checked_options,
+    checked_points,
+    checked_samples,
+    checked_unlabelled,
+    outcomes,
+    paired,
+)
 
 
 class KernelDensity(DensityMixin, BaseEstimator):
@@ -58,7 +66,7 @@ class KernelDensity(DensityMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """`y` is ignored."""
-        X, weights = checked_samples(self, X), checked_weights(sample_weight)
+        X, _, weights, _ = checked_unlabelled(self, X, sample_weight)
         self.kde_ = KDE(X, weights=weights, **checked_options(self))
         self.bandwidth_ = self.kde_.bandwidth
         return self
@@ -69,8 +77,8 @@ class KernelDensity(DensityMixin, BaseEstimator):
         return self.kde_.logpdf(X)
 
     def score(self, X: Any, y: Any = None) -> float:
-        """The log likelihood of all the rows."""
-        return float(self.score_samples(X).sum())
+        """The log likelihood of all the rows that are not masked."""
+        return float(self.score_samples(paired(X).X if np.ma.is_masked(X) else X).sum())
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Host:
         """Random rows from the density."""
@@ -122,8 +130,7 @@ class KernelRegressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Weights are relative, and a row of weight zero is as good as deleted."""
-        X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
-        weights = checked_weights(sample_weight)
+        X, y, weights, _ = checked_samples(self, X, y, sample_weight, y_numeric=True)
         self.smoother_ = Smoother(X, y, weights=weights, **checked_options(self))
         self.bandwidth_, self.k_ = self.smoother_.bandwidth, self.smoother_.k
         return self
@@ -135,6 +142,11 @@ class KernelRegressor(RegressorMixin, BaseEstimator):
         if (stray := np.isnan(fits)).any():
             fits[stray] = self.smoother_._nearest_y(X[stray])
         return fits
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², over the rows that are not masked."""
+        y, predicted, weights = outcomes(self, X, y, sample_weight)
+        return r2_score(y, predicted, sample_weight=weights)
 
 
 class ModeClustering(ClusterMixin, BaseEstimator):
@@ -153,6 +165,7 @@ class ModeClustering(ClusterMixin, BaseEstimator):
     cluster_centers_ : array of shape (clusters, d)
         The peaks, highest first.
     labels_ : array of shape (n,)
+        -1 for a masked row.
     bandwidth_ : array of shape (d,)
 
     Examples
@@ -179,11 +192,14 @@ class ModeClustering(ClusterMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """`y` is ignored."""
-        X, options = checked_samples(self, X), checked_options(self)
+        X, _, weights, kept = checked_unlabelled(self, X, sample_weight)
+        options = checked_options(self)
         prominence = options.pop("min_prominence")
-        kde = KDE(X, weights=checked_weights(sample_weight), **options)
+        kde = KDE(X, weights=weights, **options)
         self.modes_, self.bandwidth_ = kde.modes(prominence), kde.bandwidth
         self.cluster_centers_, self.labels_ = self.modes_.locations, self.modes_.assign(X)
+        if kept is not None:
+            self.labels_ = np.where(kept, self.labels_[kept.cumsum() - 1], -1)
         return self
 
     def predict(self, X: Any) -> Host:
