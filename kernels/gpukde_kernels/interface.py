@@ -48,7 +48,10 @@ class Lattice(NamedTuple):
 
 
 class Sums(NamedTuple):
-    """Exact sums to take: number `i` is at `points[i]`, over rows `first[i]` to `last[i]`."""
+    """Exact sums to take: number `i` is at `points[i]`, over rows `first[i]` to `last[i]`.
+
+    `member`, `first` and `last` may be on the host, all three. That spares a GPU a wait.
+    """
 
     points: Array  # (m, d)
     member: Array  # (m,), the row of `width` to use

@@ -20,6 +20,7 @@ from .watershed import MOST_NODES, Watershed, nodes_needed
 
 SQUEEZED_ABOVE = 1 << 20  # nodes
 MOST_SHIFTED_ROWS = 50_000  # in up to three dimensions, when no lattice fits
+FEW_PAIRS = 1 << 20  # of peaks and rows, for which exact heights take under a millisecond
 MASS_DRAWS = 1 << 16
 FINEST_TOL = 1e-6  # unless the caller's is finer
 
@@ -35,7 +36,7 @@ class Basins:
         self._squeeze: Squeeze | None = None
         self._finder = self._on_a_lattice(least) or self._by_mean_shift(least)
 
-        points, masses = self._finder.peaks
+        points, logs, masses = self._finder.peaks
         backend = estimate.sample.backend
         if isinstance(self._finder, Watershed) and masses.sum() < 0.995:  # much lies at sea
             drawn = draw(estimate, MASS_DRAWS, np.random.default_rng(0))
@@ -43,11 +44,15 @@ class Basins:
             masses = np.bincount(backend.to_host(labels), minlength=len(masses))
         self.masses = masses / masses.sum()
         points = points if self._squeeze is None else self._squeeze.back(points)
+        if isinstance(self._finder, Watershed) and (
+            estimate.options.method == "exact"
+            or len(points) * estimate.sample.counts[0] < FEW_PAIRS
+        ):
+            logs = exact_logs(estimate.mixture)(points[None], np.zeros(1, np.int64))[0]
         points = estimate.original(points[None])[0]
         self.locations = points if estimate.limits is None else np.clip(points, *estimate.limits)
-        queries = Queries.of_points(backend, self.locations)
         # Peaks that are level within the error keep their order.
-        self.densities = np.minimum.accumulate(backend.to_host(estimate.density(queries)))
+        self.densities = np.minimum.accumulate(np.exp(logs + estimate.mixture.log_gain()[0]))
 
     def _on_a_lattice(self, least: float) -> Watershed | None:
         estimate, mixture = self._estimate, self._estimate.mixture

@@ -42,7 +42,9 @@ class MeanShiftBasins:
         heights = np.exp(logs - logs.max())
         kept, self._labels = number_by_height(merge_peaks(heights, pairs, saddles, least), heights)
         masses = np.bincount(self._label(ends), weights, len(kept))
-        self.peaks = Peaks(self._origin + self._tops[kept] * width, masses / masses.sum())
+        self.peaks = Peaks(
+            self._origin + self._tops[kept] * width, logs[kept], masses / masses.sum()
+        )
 
     @property
     def _limits(self) -> Window:

@@ -14,6 +14,7 @@ PASS_STEPS, SETTLING_STEPS = 4, 3
 
 class Peaks(NamedTuple):
     points: Host  # (k, d), in the mixture's coordinates
+    logs: Host  # of their heights
     masses: Host
 
 

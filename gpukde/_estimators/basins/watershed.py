@@ -17,9 +17,9 @@ from gpukde_kernels.rows import Array, Host, Rows
 
 from ..._inputs.sample import Window
 from ..._plan.splines import spline_table
-from ..field import binned_windows, smooth
+from ..field import binned_windows, host_beside, smooth
 from ..mixture import Mixture
-from ..peaks.highest import LEAST_DENSITY, field_logs
+from ..peaks.highest import LEAST_DENSITY
 from ..tiles import filter_axes
 from .terrain import Peaks, Terrain, merge_peaks, number_by_height
 
@@ -53,7 +53,8 @@ class Watershed:
         everything = sample.summary.low, sample.summary.high
         ((_, tiles, binning),) = binned_windows(mixture, everything, mixture.tol, LEAST_DENSITY)
         margin = math.ceil((PADDING + 1) * binning.density) + binning.order
-        self._field = field = smooth(sample.backend, tiles, binning, binning.filter, margin)
+        field = smooth(sample.backend, tiles, binning, binning.filter, margin)
+        self._field = field = field.on_host(sample.backend)
         self._origin = field.lattice.origin[0]
 
         window = lattice_window(mixture, box, periodic)
@@ -67,19 +68,21 @@ class Watershed:
             for low, step, size in zip(self._low, self._step, self._shape, strict=True)
         ]
         tables = [binning.table] * sample.d
-        heights = filter_axes(sample.backend, field.coefficients, tables, positions)
-        heights = sample.backend.to_host(heights)[0]
+        host = host_beside(sample.backend_name)
+        heights = filter_axes(host, field.coefficients, tables, positions)[0]
         # Below the error of the heights there is only sea.
         self._heights = np.where(heights > mixture.tol * heights.max(), heights, 0.0)
 
         peaks, summits = self._find_basins(least)
         self._trace_borders(summits)
-        self.peaks = Peaks(self._origin + peaks * width, self._masses(len(peaks)))
+        logs = self._terrain.logs(peaks[None])[0]
+        self.peaks = Peaks(self._origin + peaks * width, logs, self._masses(len(peaks)))
 
     @property
     def _terrain(self) -> Terrain:
         low, high = ((side[0] - self._origin) / self._mixture.width[0] for side in self._box)
-        logs = field_logs(self._mixture.sample.backend, self._field)
+        host = host_beside(self._mixture.sample.backend_name)
+        logs = self._field.log_heights(host, self._origin[None])
         return Terrain(logs, low, high, self._periodic)
 
     def _neighbours(

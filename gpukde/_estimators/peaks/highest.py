@@ -13,22 +13,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpukde_kernels.interface import Backend, Lattice
 from gpukde_kernels.progress import in_steps
-from gpukde_kernels.rows import Host, Rows
+from gpukde_kernels.rows import Host
 
 from ..._inputs.sample import Window
 from ..._plan.lattices import Members
 from ..._plan.windows import busy_region, too_far_out
-from ..field import Field, binned_windows, smooth
+from ..field import Field, binned_windows, host_beside, smooth
 from ..mixture import Mixture
 from ..tiles import filter_axes
-from .climb import Best, LogHeights, climb
+from .climb import Best, climb
 from .sparse import heavy_cells, search_few, shifted_partitions
 
 LEAST_DENSITY = 1.6  # cells per bandwidth, so that a cell holds one peak at most
 FIELD_ERROR, NEGLECTED = 0.85, 0.1  # shares of `tol`; the promise allows the first twice
 STARTS_AT_ONCE = 1 << 15
+STRAYED_CELLS = 4  # from its start: `climb` allows 1.5, and one more step of up to √3
 MOST_COPIED = 1 << 24  # rows
 SERVED = 0.1  # ruling a light cell out costs this much of an exact sum, per row
 CELLS_PER_ROW = 400  # above this, a cell's rows are searched by exact sums
@@ -112,20 +112,6 @@ def _search_windows(search: _Search, window: Window) -> None:
         _search_field(search.take(members), field, (window[0][members], window[1][members]))
 
 
-def field_logs(backend: Backend, field: Field) -> LogHeights:
-    """Read the field at points in bandwidths from its lattice's origin."""
-    members, d = field.lattice.origin.shape
-    lattice = Lattice(np.zeros((members, d)), np.full((members, d), 1 / field.binning.density))
-
-    def log_heights(points: Host, member: Host) -> Host:
-        counts = np.bincount(member, minlength=members) * points.shape[1]
-        rows = Rows.of_counts(points.reshape(-1, d).T, counts)
-        heights = backend.gather(field.coefficients, lattice, field.binning.table, rows)
-        return np.log(np.maximum(backend.to_host(heights), 1e-300)).reshape(points.shape[:2])
-
-    return log_heights
-
-
 def _search_field(search: _Search, field: Field, window: Window) -> None:
     sample, tol = search.mixture.sample, search.mixture.tol
     backend, density, origin = sample.backend, field.binning.density, field.lattice.origin
@@ -143,15 +129,23 @@ def _search_field(search: _Search, field: Field, window: Window) -> None:
     ]
     heights = filter_axes(backend, field.coefficients, [field.binning.table] * sample.d, positions)
     heights = heights.reshape(sample.members, -1)
-    top = np.maximum(backend.to_host(heights.max(axis=1)), np.exp(best.logs))
+    top = backend.xp.maximum(heights.max(axis=1), backend.asarray(np.exp(best.logs)))
     floor = top * (math.exp(-sample.d / (8 * density**2)) - 2 * tol)
-    found = backend.to_host(backend.xp.flatnonzero(heights > backend.asarray(floor[:, None])))
-    log_heights = field_logs(backend, field)
+    found = backend.to_host(backend.xp.flatnonzero(heights > floor[:, None]))
+    if not len(found):
+        return
+    member, index = np.divmod(found, math.prod(sizes))
+    starts = low[member] + step[member] * np.transpose(np.unravel_index(index, sizes))
+    if backend.xp is not np:  # only the surroundings of the starts come to the host
+        present, first = np.unique(member, return_index=True)
+        box = np.zeros((2, *origin.shape))
+        box[0, present] = np.minimum.reduceat(starts, first) * density - STRAYED_CELLS
+        box[1, present] = np.maximum.reduceat(starts, first) * density + STRAYED_CELLS
+        field = field.cropped(backend, *box).on_host(backend)
+    log_heights = field.log_heights(host_beside(sample.backend_name), origin)
     for start in in_steps(range(0, len(found), STARTS_AT_ONCE)):
-        some = found[start : start + STARTS_AT_ONCE]
-        member, *index = np.unravel_index(some, (sample.members, *sizes))
-        starts = low[member] + step[member] * np.transpose(index)
-        climb(log_heights, starts, member, 1 / density, best, tol, limits)
+        some = slice(start, start + STARTS_AT_ONCE)
+        climb(log_heights, starts[some], member[some], 1 / density, best, tol, limits)
     search.report(best, origin)
 
 
