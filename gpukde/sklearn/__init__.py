@@ -7,8 +7,10 @@ if find_spec("sklearn") is None:
 
 from ._condensed import CondensedNearestNeighbors
 from ._kernel_classifier import KernelClassifier
+from ._kernel_density import KernelDensity
+from ._kernel_regressor import KernelRegressor
+from ._mode_clustering import ModeClustering
 from ._neighbors_classifier import KNeighborsClassifier
-from ._wrappers import KernelDensity, KernelRegressor, ModeClustering
 
 __all__ = [
     "CondensedNearestNeighbors",
