@@ -112,6 +112,18 @@ def test_every_sum_is_within_the_noise(gpu, monkeypatch, weight, noise):
     assert_allclose(logs.get(), expected, rtol=1e-13, atol=noise)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "tol", "narrow"), [("f4", 1e-3, True), ("f8", 1e-3, False), ("f4", 1e-6, False)]
+)
+def test_float64_rows_and_small_tolerances_get_float64_sums(simulated, dtype, tol, narrow):
+    from simulated_gpu import card
+
+    x = Z[:300, :2].astype(dtype)
+    gpukde.KDE(x, bandwidth=0.3, method="exact", tol=tol, backend="cuda").logpdf(Z[:50, 2:4])
+    assert ("add_narrow_terms" in card.launches) == narrow
+    assert ("add_terms" in card.launches) != narrow
+
+
 SPHERE = Z / np.linalg.norm(Z, axis=1, keepdims=True)
 # Samples, and points.
 SEARCHES = {
@@ -145,3 +157,13 @@ def test_an_offset_or_an_outlier_leaves_the_search_in_float32(simulated):
     gpu.neighbors(gpu.asarray(x)).nearest(gpu.asarray(points), 3)
     wide = sum(hits for (*_, is_float64), hits in card.executed().items() if is_float64)
     assert wide < len(x) * len(points)
+
+
+@pytest.mark.parametrize("name", ["summarize", "exact-2d", "neighbors-8d"])
+def test_instruction_counts_are_under_their_ceilings(simulated, name):
+    from bench.gpu_counts import CASES, count
+
+    found = count(CASES[name])
+    assert found["instructions"] > 0
+    for measure, ceiling in found["ceilings"].items():
+        assert found[measure] <= ceiling
