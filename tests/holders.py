@@ -8,7 +8,7 @@ import pandas as pd
 
 
 class Tensor:
-    """As `torch.Tensor`. Values of the type "bfloat16" are kept as float32."""
+    """As `torch.Tensor`. Values of the type "bfloat16" are kept in a wider one."""
 
     def __init__(self, array, dtype=None, requires_grad=False):
         self.array, self.requires_grad = array, requires_grad
@@ -18,7 +18,7 @@ class Tensor:
         return Tensor(self.array, self.dtype.removeprefix("torch."))
 
     def float(self):
-        return Tensor(self.array.astype("f4"), requires_grad=self.requires_grad)
+        return Tensor(self.array, requires_grad=self.requires_grad)
 
     def _exported(self):
         if self.requires_grad:

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import cupy
 import numpy as np
@@ -14,6 +16,11 @@ RESERVED_BYTES = 1024  # of shared memory, which the linker books for itself on 
 PLAIN_SHARED_BYTES = 48 * 1024 - RESERVED_BYTES  # what a block may have without opting in
 UPLOAD_BYTES = 1 << 26  # CuPy stages each upload in a pinned copy of the same size
 OUT_OF_MEMORY = ("cudaErrorMemoryAllocation", "CUDA_ERROR_OUT_OF_MEMORY")
+
+# Views of other libraries' memory. Those libraries do not know our stream, and may reuse the memory
+# as soon as a view is gone or a call returns. So a scope keeps its views, and drains the stream.
+_borrowed: WeakValueDictionary[int, Array] = WeakValueDictionary()
+_kept: ContextVar[list[Array]] = ContextVar("kept")
 
 
 class Limits(NamedTuple):
@@ -45,14 +52,19 @@ def _limits_of(number: int) -> Limits:
 def _device_of(array: Any) -> int | None:
     if isinstance(array, cupy.ndarray):
         return array.device.id
-    kind, number = array.__dlpack_device__() if hasattr(array, "__dlpack_device__") else (1, 0)
-    return int(number) if kind in (2, 13) else None  # DLPack's CUDA and CUDA-managed memory
+    if hasattr(array, "__dlpack_device__"):
+        kind, number = array.__dlpack_device__()
+        return int(number) if kind in (2, 13) else None  # DLPack's CUDA and CUDA-managed memory
+    if (interface := getattr(array, "__cuda_array_interface__", None)) is None:
+        return None
+    address, runtime = interface["data"][0], cupy.cuda.runtime  # an empty array's address is 0
+    return runtime.pointerGetAttributes(address).device if address else runtime.getDevice()
 
 
 @contextmanager
 def scope(like: Any) -> Iterator[None]:
-    number = _device_of(like)
-    with cupy.cuda.Device(number) as card:
+    with cupy.cuda.Device(_device_of(like)) as card:
+        token = _kept.set([])
         try:
             yield
         except (cupy.cuda.memory.OutOfMemoryError, RuntimeError) as error:
@@ -63,17 +75,31 @@ def scope(like: Any) -> Iterator[None]:
                 "larger tol, pass the samples as a NumPy array to have them streamed, or pass "
                 "backend='cpu'."
             ) from error
-        if number is not None and not isinstance(like, cupy.ndarray):
-            # Its library does not know our stream, and may reuse the memory once we return.
-            cupy.cuda.get_current_stream().synchronize()
+        finally:
+            try:
+                if _borrowed:
+                    cupy.cuda.get_current_stream().synchronize()
+            finally:
+                _kept.reset(token)
+
+
+def _borrow(array: Any) -> Array:
+    """By either protocol, CuPy sees to it that the array's pending writes come first."""
+    view = cupy.from_dlpack(array) if hasattr(array, "__dlpack__") else cupy.asarray(array)
+    _borrowed[id(view)] = view
+    _kept.get([]).append(view)
+    return view
 
 
 def asarray(array: Any) -> Array:
-    if isinstance(array, cupy.ndarray):
-        return array
-    if _device_of(array) is not None:
-        # CuPy hands its stream to the producer, which makes it wait for the pending writes.
-        return cupy.from_dlpack(array.detach() if getattr(array, "requires_grad", False) else array)
+    """On the current device, and in place if it is there already."""
+    number = _device_of(array)
+    if number == cupy.cuda.runtime.getDevice():
+        return array if isinstance(array, cupy.ndarray) else _borrow(array)
+    if number is not None:
+        # By way of the host: a direct copy would not wait for the other card's stream.
+        with cupy.cuda.Device(number):
+            array = asarray(array).get()
     array = np.asarray(array)
     dtype = np.dtype(float) if array.dtype == np.longdouble else array.dtype.newbyteorder("=")
     if array.nbytes <= UPLOAD_BYTES:

@@ -15,6 +15,7 @@ import numpy as np
 
 from .card import card
 
+VIEWS = {"ravel", "reshape", "squeeze", "swapaxes", "transpose", "view"}
 UPLOADS = {"array", "asarray", "asanyarray"}
 # These take no array first. All others need a device array there, or a sequence of them.
 CREATORS = {"arange", "empty", "eye", "full", "identity", "indices", "linspace", "ones", "zeros"}
@@ -87,6 +88,10 @@ class ndarray:
     def __dlpack__(self, **options):
         return self
 
+    @property
+    def __cuda_array_interface__(self):
+        return {"data": (self.data.ptr, False), "array": self}
+
     def __reduce__(self):
         return ndarray, (self.get(),)
 
@@ -103,12 +108,21 @@ class ndarray:
         return (self[index] for index in range(len(self)))
 
     def __getitem__(self, key):
-        return _wrap(self._data[_index(key)], self.device.id)
+        return self._view(self._data[_index(key)])
 
     def __setitem__(self, key, value):
         if isinstance(value, list | tuple):
             raise TypeError(f"Unsupported type {type(value)}")
         self.checked()[_index(key)] = _unwrap(value)
+
+    def _view(self, data):
+        """It stays on this array's device, and keeps the first array alive, as in CuPy."""
+        if isinstance(data, np.ndarray) and data.size and not np.may_share_memory(data, self._data):
+            self.checked()  # a copy is a launch
+            return _wrap(data)
+        view = _wrap(data, self.device.id)
+        view._base = vars(self).get("_base", self)
+        return view
 
     def __getattr__(self, name):
         if name.startswith("_") or not hasattr(real_cupy.ndarray, name):
@@ -116,9 +130,12 @@ class ndarray:
         found = getattr(self._data, name)
         if name in ("item", "tolist", "tobytes"):
             return getattr(self.get(), name)
+        if name in VIEWS:
+            return lambda *args, **kwargs: self._view(found(*args, **kwargs))
         if callable(found):
+            self.checked()
             return partial(_call, name, getattr(real_cupy.ndarray, name), found)
-        return _wrap(found, self.device.id) if isinstance(found, np.ndarray) else found
+        return self._view(found) if isinstance(found, np.ndarray) else found
 
 
 def _index(key):
@@ -193,6 +210,8 @@ def _call_function(real, function, /, *args, **kwargs):
 
 
 def _upload(name, source, *args, **kwargs):
+    if not isinstance(source, ndarray) and hasattr(source, "__cuda_array_interface__"):
+        source = source.__cuda_array_interface__["array"]
     if isinstance(source, ndarray):
         return _wrap(getattr(np, name)(source.checked(), *args, **kwargs))
     source = source if isinstance(source, np.ndarray) else _index(source)
@@ -236,7 +255,7 @@ class Namespace(ModuleType):
     def from_dlpack(self, array):
         if array.__dlpack_device__() != (2, card.current.device):
             raise BufferError("the array is not on the current device")
-        return array.__dlpack__(stream=1)
+        return _wrap(array.__dlpack__(stream=1)._data)
 
     def __getattr__(self, name):
         real, found = getattr(self._real, name), getattr(self._numpy, name)

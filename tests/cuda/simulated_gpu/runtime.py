@@ -128,6 +128,11 @@ class Device:
         card.current.device = self.before
 
 
+def _pointer_attributes(address):
+    devices = [device for device, (low, high) in list(exposed) if low <= address < high]
+    return SimpleNamespace(device=devices[-1])
+
+
 _current_stream = Stream()
 cuda = SimpleNamespace(
     Device=Device,
@@ -138,6 +143,7 @@ cuda = SimpleNamespace(
     runtime=SimpleNamespace(
         getDevice=lambda: card.current.device,
         setDevice=lambda device: setattr(card.current, "device", device),
+        pointerGetAttributes=_pointer_attributes,
         getDeviceCount=lambda: len(ATTRIBUTES),
     ),
 )
