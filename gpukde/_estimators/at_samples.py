@@ -26,14 +26,15 @@ def log_density_at_samples(estimate: Estimate, leave_one_out: bool) -> Array:
 def _left_out(estimate: Estimate, rows: Chunk) -> Array:
     sample, backend, xp = estimate.sample, estimate.sample.backend, estimate.sample.xp
     points, support = estimate.points(tails=True), estimate.support
-    images = None if support is None else Images(support, estimate.plain, tails=True)
+    images = None if support is None else estimate.images(tails=True)
     queries = estimate.local(Queries(tuple(rows.columns), sample.counts))
 
     own = _own_heights(estimate, images, rows._replace(columns=list(queries.columns)))
     logs, lonely = points.logs_without(queries, own, estimate.options.tol)
     if len(lonely):
         logs[lonely] = -np.inf
-        for source in [points] if images is None else _each_image(estimate, images):
+        listed = images is not None and points.mixture.images is None
+        for source in _each_image(estimate) if listed else [_gathered(points)]:
             ends = source.mixture.sample.rows.last - sample.counts.cumsum()
             skip = lonely + backend.asarray(ends)[rows.member[lonely]]
             found = source.exact_logs(queries.at(backend, lonely), True, skip)
@@ -63,27 +64,29 @@ def _own_heights(estimate: Estimate, images: Images | None, rows: Chunk) -> Arra
     if images is None:
         return heights
     backend, plain = estimate.sample.backend, estimate.plain
-    for axis, moves in enumerate(images.moves):
-        width, along = backend.asarray(plain.width[:, axis])[rows.member], 0.0
-        for move in moves:
-            image = images.moved(rows._replace(weights=None), axis, move)
-            kernel = plain.kernel.heights(
-                backend.xp, image.columns[axis], rows.columns[axis], width
-            )
-            along = along + (kernel if image.weights is None else kernel * image.weights)
-        heights = heights * along
+    for axis, u in enumerate(rows.columns):
+        width = backend.asarray(plain.width[:, axis])[rows.member]
+        along = images.along(backend, rows, axis)
+        heights = heights * sum(f * plain.kernel.heights(backend.xp, x, u, width) for x, f in along)
     return heights
 
 
-def _each_image(estimate: Estimate, images: Images) -> Iterator[PointDensity]:
+def _gathered(points: PointDensity) -> PointDensity:
+    """An index names a row only where they are all in one place."""
+    sample = points.mixture.sample.gathered()
+    same = sample is points.mixture.sample
+    return points if same else PointDensity(points.mixture._replace(sample=sample))
+
+
+def _each_image(estimate: Estimate) -> Iterator[PointDensity]:
     """Whole images of the sample, row for row, so that one index leaves a row out of each."""
+    images, plain = estimate.images(tails=True), estimate.wrapped()
 
     def change(moves: tuple[Move, ...], chunk: Chunk) -> Chunk:
-        chunk = images.wrapped(chunk)
         for axis, move in enumerate(moves):
-            chunk = images.moved(chunk, axis, move)
+            chunk = images.moved(plain.sample.backend, chunk, axis, move)
         return chunk
 
-    for moves in itertools.product(*images.moves):
-        image = estimate.sample.transform(partial(change, moves), absent=True)
-        yield PointDensity(estimate.plain._replace(sample=image))
+    for moves in itertools.product(*([Move(), *along] for along in images.moves)):
+        image = plain.sample.transform(partial(change, moves), absent=True).gathered()
+        yield PointDensity(plain._replace(sample=image))

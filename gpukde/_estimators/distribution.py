@@ -6,6 +6,7 @@ from gpukde_kernels.rows import Array, Host
 
 from .._plan.extent import Nodes, default_nodes
 from .._plan.lattices import portions
+from .confine import draw_confined
 from .estimate import Estimate
 from .grids.binned import density_on_grid
 from .levels import heights_enclosing
@@ -72,23 +73,14 @@ def draw(estimate: Estimate, count: int, rng: np.random.Generator) -> Host:
 
 
 def _draw_locally(estimate: Estimate, member: int, count: int, rng: np.random.Generator) -> Host:
-    """In the mixture's coordinates. Draws from the images that leave the support are rejected."""
-    mixture, (low, high) = estimate.mixture.take(np.array([member])), estimate.domain()[0]
-    kept = float(mixture.whole_weight()[0] / mixture.sample.summary.weight[0])
-    if kept < 1e-3:
-        raise ValueError(
-            "the kernel is so much wider than the bounds that too few draws fall inside"
-        )
-    found, missing = [np.empty((0, mixture.sample.d))], count
-    while missing > 0:
-        size = missing if kept > 0.999 else int(min(1.05 * missing / kept + 16, 1 << 22))
-        points = mixture.sample.draw(rng.random(size))[0]
-        points += mixture.width * mixture.kernel.draw(rng, points.shape)
-        if estimate.support is not None:
-            points = points[((points >= low[0]) & (points <= high[0])).all(axis=1)]
-        found.append(points)
-        missing -= len(found[-1])
-    return np.concatenate(found)[:count]
+    """In the mixture's coordinates."""
+    one = np.array([member])
+    if estimate.support is not None:
+        points = draw_confined(estimate.plain.take(one), estimate.images(True).take(one), count, rng)
+        return estimate.original(points[None])[0]
+    mixture = estimate.mixture.take(one)
+    points = mixture.sample.gathered().draw(rng.random(count))[0]
+    return points + mixture.width * mixture.kernel.draw(rng, points.shape)
 
 
 def levels(estimate: Estimate, masses: Host) -> Host:

@@ -5,6 +5,7 @@ This reduces bounds, periods and covariances to a plain `Mixture`, and maps poin
 
 import copy
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,17 @@ from gpukde_kernels.progress import in_steps
 from gpukde_kernels.rows import Array, Host
 
 from .._inputs.options import Options
-from .._inputs.sample import Sample, Window
+from .._inputs.pieces import fits_a_piece
+from .._inputs.sample import Result, Sample, Window
 from .._inputs.support import Support
 from .._plan.extent import Nodes, default_nodes, default_size
 from .._plan.kernels import KERNELS
 from .._plan.record import Plan
+from .confine import find_images, find_mirrors, weight_within_bounds, with_images, wrapped_sample
 from .grids.binned import Gridded, density_on_grid
 from .grids.classic import classic_grid
 from .images import Images
-from .mass import mass_inside
+from .mass import mass_inside, plainly_inside
 from .mixture import Mixture
 from .peaks.ascents import STARTS, best_compass_search, best_gaussian_ascent, highest_node, polish
 from .peaks.highest import highest_point
@@ -33,6 +36,12 @@ NODES_AT_ONCE = 1 << 21  # of a grid that is evaluated as points
 
 
 class Estimate:
+    """A kernel of settled shape on each member's rows, confined to a support.
+
+    `plain` is the sum along the caller's axes that ignores both, and `mixture` the sum that the
+    readers take. It keeps what they build, so that later calls only read it.
+    """
+
     def __init__(
         self,
         sample: Sample,
@@ -50,7 +59,7 @@ class Estimate:
         self.shear = None if covariance is None or sample.d == 1 else Shear.of(covariance, sample)
         self.limits = None if support is None else support.limits(sample.members)
         self._covariance = covariance
-        self._built: dict[str, Any] = {}
+        self._built: dict[Any, Any] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_built": {}}
@@ -61,7 +70,7 @@ class Estimate:
         options.tol = tol
         return Estimate(self.sample, options, self.bandwidth, self._covariance, self.support)
 
-    def once(self, name: str, build: Any) -> Any:
+    def once(self, name: Any, build: Callable[[], Result]) -> Result:
         """Two threads may both build it, which is harmless; a lock would not survive a fork."""
         if name not in self._built:
             self._built[name] = build()
@@ -69,17 +78,43 @@ class Estimate:
 
     @property
     def mixture(self) -> Mixture:
-        if self.shear is not None:
-            return self.once("mixture", lambda: self.shear.mixture(self.plain))
-        if self.support is not None:
-            return self.once("mixture", lambda: Images(self.support, self.plain).mixture())
-        return self.plain
+        """The plain sum that is the density, in `local` coordinates."""
+        return self._normalized(self.heights())
+
+    def heights(self, tails: bool = False, listed: bool = False) -> Mixture:
+        """The same but for a factor, which bounds would need a pass over the samples to find."""
+        shear, plain = self.shear, self.plain
+        if shear is not None:
+            return self.once("sheared", lambda: shear.mixture(plain))
+        if self.support is None:
+            return plain
+        listed = listed and plain.sample.d > 3
+        return self.once(
+            ("heights", tails, listed),
+            lambda: with_images(self.wrapped(), self.images(tails), listed),
+        )
+
+    def _normalized(self, heights: Mixture) -> Mixture:
+        if self.limits is None:
+            return heights
+        total = self.once("total", lambda: weight_within_bounds(self.plain, self.images(True)))
+        return heights._replace(total=total)
+
+    def wrapped(self) -> Mixture:
+        """`plain`, with its rows moved into the period that is reported."""
+        support, sample = self.support, self.sample
+        assert support is not None
+        return self.plain._replace(sample=self.once("wrapped", lambda: wrapped_sample(sample, support)))
+
+    def images(self, tails: bool = False, region: Window | None = None) -> Images:
+        support = self.support
+        assert support is not None
+        mirrors = self.once("mirrors", lambda: find_mirrors(self.plain, support))
+        return find_images(self.plain, support, mirrors, tails, region)
 
     def points(self, tails: bool = False) -> PointDensity:
-        if tails and self.support is not None and self.support.periodic.any():
-            images = Images(self.support, self.plain, tails=True)
-            return self.once("tails", lambda: PointDensity(images.mixture()))
-        return self.once("points", lambda: PointDensity(self.mixture))
+        tails = tails and self.support is not None
+        return self.once(("points", tails), lambda: PointDensity(self._normalized(self.heights(tails))))
 
     def local(self, queries: Queries) -> Queries:
         """The caller's points in the mixture's coordinates."""
@@ -119,33 +154,62 @@ class Estimate:
         return self.support.box(self.sample.members), self.support.periodic
 
     def grid(self, nodes: Nodes) -> Gridded:
+        extent = nodes.low, nodes.high
         if self.shear is not None:
-            return self._grid_of_points(nodes, self.shear)
-        mixture, extent = self.plain, (nodes.low, nodes.high)
-        if self.support is not None:
-            (low, high), periodic = self.domain()
-            beyond = periodic & ((nodes.low < low) | (nodes.high > high))
-            mixture = (
-                Images(self.support, mixture, extent).mixture() if beyond.any() else self.mixture
-            )
+            return self._grid_of_points(nodes, self.shear.mass_inside(self.plain, extent))
+        if self.support is None:
+            return self._grid_of(self.plain, nodes)
+        (low, high), periodic = self.domain()
+        if not (periodic & ((nodes.low < low) | (nodes.high > high))).any():
+            return self._confined_grid(self.heights(listed=True), nodes)
         if self.options.classic:
-            result = classic_grid(mixture, nodes, self.options.binning)
-        else:
-            result = density_on_grid(mixture, nodes)
-        if self.limits is None or (
-            (nodes.low >= self.limits[0]).all() and (nodes.high <= self.limits[1]).all()
-        ):
-            return result
+            if (nodes.step > high - low)[:, periodic].any():
+                raise ValueError("a classic estimator needs nodes less than a period apart")
+            images = self.images(region=extent)
+            return self._confined_grid(with_images(self.wrapped(), images, True), nodes)
+        return self._grid_of_points(nodes, self._mass_of_one_period(extent))
+
+    def _grid_of(self, mixture: Mixture, nodes: Nodes) -> Gridded:
+        if self.options.classic:
+            return classic_grid(mixture, nodes, self.options.binning)
+        return density_on_grid(mixture, nodes)
+
+    def _confined_grid(self, heights: Mixture, nodes: Nodes) -> Gridded:
+        if self.limits is None:
+            return self._grid_of(heights, nodes)
+        within = np.clip(nodes.low, *self.limits), np.clip(nodes.high, *self.limits)
+        if (within[0] == nodes.low).all() and (within[1] == nodes.high).all():
+            if not self._sees_all_the_mass(within):
+                return self._grid_of(self._normalized(heights), nodes)
+            values, mass, plan = self._grid_of(heights._replace(tol=heights.tol / 2), nodes)
+            values /= self.sample.backend.asarray(mass.reshape(-1, *[1] * self.sample.d))
+            return Gridded(values, np.ones(len(mass)), plan)
+        result = self._grid_of(self._normalized(heights), nodes)
         for axis in range(self.sample.d):
             low, high = (side[:, axis, None] for side in self.limits)
-            outside = self.sample.backend.asarray(
-                (nodes.axis(axis) < low) | (nodes.axis(axis) > high)
-            )
-            self.sample.xp.moveaxis(result.values, axis + 1, 1)[outside] = 0
-        within = np.clip(nodes.low, *self.limits), np.clip(nodes.high, *self.limits)
-        return result._replace(mass=mass_inside(mixture, within))
+            outside = (nodes.axis(axis) < low) | (nodes.axis(axis) > high)
+            self.sample.xp.moveaxis(result.values, axis + 1, 1)[self.sample.backend.asarray(outside)] = 0
+        return result._replace(mass=mass_inside(self._normalized(heights), within))
 
-    def _grid_of_points(self, nodes: Nodes, shear: Shear) -> Gridded:
+    def _sees_all_the_mass(self, extent: Window) -> bool:
+        """Whether the bins of many rows can give the weight within the bounds, and spare a pass."""
+        plain, (low, high) = self.plain, self.domain()[0]
+        if fits_a_piece(self.sample) or plain.exact or self.options.classic:
+            return False
+        open_ended = np.where(extent[0] > low, extent[0], -np.inf), np.where(extent[1] < high, extent[1], np.inf)
+        whole_periods = np.isinf(open_ended)[..., self.domain()[1]].all()
+        return whole_periods and plainly_inside(plain._replace(tol=0.3 * plain.tol), open_ended)
+
+    def _mass_of_one_period(self, extent: Window) -> Host:
+        """In the extent, of which at most one period counts along each periodic axis."""
+        (low, high), periodic = self.domain()
+        start = np.stack(self.support.wrap(extent[0].T, np), axis=-1)  # type: ignore[union-attr]
+        stop = start + np.minimum(extent[1] - extent[0], high - low)
+        box = np.where(periodic, (start, stop), np.clip(extent, low, high))
+        images = self.images(region=(box[0], box[1]))
+        return mass_inside(self._normalized(with_images(self.wrapped(), images, True)), (box[0], box[1]))
+
+    def _grid_of_points(self, nodes: Nodes, mass: Host) -> Gridded:
         sample, xp, count = self.sample, self.sample.xp, math.prod(nodes.sizes)
         axes = [sample.backend.asarray(nodes.axis(axis)) for axis in range(sample.d)]
         values, together = xp.empty((sample.members, count)), -(-NODES_AT_ONCE // sample.members)
@@ -154,14 +218,13 @@ class Estimate:
             columns = tuple(axis[:, i].ravel() for axis, i in zip(axes, index, strict=True))
             found = self.density(Queries(columns, np.full(sample.members, len(index[0]))))
             values[:, start : start + together] = found.reshape(sample.members, -1)
-        mass = shear.mass_inside(self.plain, (nodes.low, nodes.high))
         plan = Plan(sample.backend.name, "points", nodes.sizes)
         return Gridded(values.reshape(-1, *nodes.sizes), mass, plan)
 
     def mode(self) -> Host:
-        sample, mixture = self.sample, self.mixture
         if self.options.classic:
             return self.original(self._highest_node())
+        sample, mixture = self.sample, self.heights()
         if mixture.kernel.compact:
             hints = [self._highest_node()[:, None]] if sample.d <= 3 else []
             starts = np.concatenate([*hints, self._starts()], axis=1)

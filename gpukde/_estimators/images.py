@@ -1,28 +1,28 @@
-"""Bounds and periods, as images of the samples that a plain mixture then includes.
+"""Bounds and periods, as images of each row along each axis.
 
-A period repeats the samples. A bound mirrors those within `MIRRORED` bandwidths, and weights each
+A period repeats a row. A bound mirrors it if it lies within `MIRRORED` bandwidths, and weights the
 image by `1 − 2 s δ`, or 0 if that is negative: `δ` is its distance from the bound and `s` the
 density's relative slope there. That continues the density in a straight line across the bound,
-where a plain mirror would fold it back, and so removes the bias of first order.
+where a plain mirror (Schuster 1985) would fold it back, and so removes the bias of first order.
+
+Images multiply with every axis. So they are listed as rows only for a lattice, or while they are
+few. Whatever can be written as a product over the axes takes a sum of images along each instead.
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpukde_kernels.interface import Backend
 from gpukde_kernels.rows import Array, Chunk, Host
 
 from .._inputs.sample import Window
 from .._inputs.support import Support
-from .mass import mass_inside
-from .mixture import Mixture
-from .points.exact import all_rows
+from .._plan.kernels import Kernel
 
-MIRRORED = 8.0
-MOST_PERIODS = 1000
-MOST_IMAGE_VALUES = 1 << 26  # half a gigabyte, unless each sample has only the usual few
-USUAL_IMAGES = 4
+MIRRORED = 8.0  # a part of the documented estimate
 
 
 class Move(NamedTuple):
@@ -32,136 +32,110 @@ class Move(NamedTuple):
     bound: float | None = None
     slope: Host | None = None  # per member
 
+    @classmethod
+    def mirror(cls, bound: float, mean_distance: Host) -> "Move":
+        """Under a half Gaussian, the rows' mean distance in bandwidths grows with the slope."""
+        slope = (mean_distance - math.sqrt(2 / np.pi)) / (1 - 2 / np.pi)
+        return cls(0.0, bound, np.clip(slope, -1, 1))
 
-class Images:
-    """The images that reach a region: by default one period, and all that lies within bounds."""
+    def take(self, members: Any) -> "Move":
+        return self if self.slope is None else self._replace(slope=self.slope[members])
 
-    def __init__(
-        self, support: Support, plain: Mixture, region: Window | None = None, tails: bool = False
-    ) -> None:
-        """With `tails`, enough images for the logarithm of the density to be right everywhere."""
-        sample, self.support, self._plain = plain.sample, support, plain
-        self._bandwidth = plain.width / plain.kernel.scale
-        period = np.where(support.periodic, support.high - support.low, np.inf)
-        if (self._bandwidth > period).any():
-            raise ValueError("the bandwidth is wider than the period; are they in the same units?")
-        error = 1e-17 if plain.method == "exact" else 0.02 * plain.tol / sample.d
-        reach = plain.width * plain.kernel.reach(error) * (1 + 1e-9) + (period / 2 if tails else 0)
-        low, high = region or support.box(sample.members)
-        self._kept = np.where(
-            support.periodic, (low - reach, high + reach), [[[-np.inf]], [[np.inf]]]
-        )
-        self.moves = [self._moves(axis, period[axis]) for axis in range(sample.d)]
-        self._refuse_too_many()
 
-    def _refuse_too_many(self) -> None:
-        """Images multiply with every axis. A few rows show how many there would be."""
-        sample, move = self._plain.sample, self._plain.sample.backend.asarray
-        factor = float(math.prod(map(len, self.moves)))
-        most = max(MOST_IMAGE_VALUES / (sample.counts.sum() * (sample.d + 1)), USUAL_IMAGES)
-        if most < factor < np.inf and max(map(len, self.moves)) < MOST_PERIODS:
-            rows = sample.probe(64)[0]
-            member = move(np.arange(sample.members).repeat(64))
-            chunk = self.wrapped(Chunk(list(move(rows.reshape(-1, sample.d)).T), None, member))
-            each = 1.0
-            for axis, moves in enumerate(self.moves):
-                each = each * sum(
-                    self._matters(self.moved(chunk, axis, m), axis, m) * 1.0 for m in moves
-                )
-            factor = float(sample.xp.mean(each))
-        if factor > most or max(map(len, self.moves)) >= MOST_PERIODS:
-            raise ValueError(
-                f"the bounds and periods would need about {factor:.3g} images of each sample, too "
-                "many for memory; use them on fewer axes, a narrower bandwidth, or a smaller extent"
-            )
+class Images(NamedTuple):
+    support: Support
+    bandwidth: Host  # (members, d)
+    moves: list[list[Move]]  # per axis, besides staying in place
+    reach: Host  # (members, d): an image farther than this from `region` does not matter
+    region: Window
 
-    def _matters(self, image: Chunk, axis: int, move: Move) -> Array:
-        if move.bound is not None and image.weights is not None:
-            return image.weights > 0
-        low, high = self._plain.sample.backend.asarray(self._kept[:, :, axis])
-        return (image.columns[axis] >= low[image.member]) & (
-            image.columns[axis] <= high[image.member]
-        )
+    def take(self, members: Any) -> "Images":
+        moves = [[move.take(members) for move in along] for along in self.moves]
+        region = self.region[0][members], self.region[1][members]
+        return Images(self.support, self.bandwidth[members], moves, self.reach[members], region)
 
-    def _moves(self, axis: int, period: float) -> list[Move]:
-        support, sample = self.support, self._plain.sample
-        if support.periodic[axis]:
-            first = math.floor((self._kept[0, :, axis].min() - support.low[axis]) / period)
-            last = math.floor((self._kept[1, :, axis].max() - support.low[axis]) / period)
-            return [
-                Move(turn * period) for turn in range(first, min(last, first + MOST_PERIODS) + 1)
-            ]
-        line = Mixture(sample.column(axis), self._bandwidth[:, axis, None], self._plain.tol)
-        member, moves = sample.backend.asarray(np.arange(sample.members)), [Move()]
-        for bound in (float(support.low[axis]), float(support.high[axis])):
-            if math.isfinite(bound):
-                _, pull = all_rows(
-                    line, sample.xp.full((sample.members, 1), bound), member, pull=True
-                )
-                # Under a half Gaussian, the mean distance grows with the slope like this.
-                distance = abs(sample.backend.to_host(pull)[:, 0])
-                slope = (distance - math.sqrt(2 / np.pi)) / (1 - 2 / np.pi)
-                moves.append(Move(0.0, bound, np.clip(slope, -1, 1)))
-        return moves
+    @property
+    def overshoot(self) -> float:
+        """At most how many times higher the sum is beyond the bounds than within them.
 
-    def wrapped(self, chunk: Chunk) -> Chunk:
-        return chunk._replace(columns=self.support.wrap(chunk.columns, self._plain.sample.xp))
+        Images no heavier than their rows leave it lower there. Where the density falls away from a
+        bound they are heavier, but the slope is taken from the same rows, which limits their sum.
+        """
+        slopes = ([m.slope.min() for m in along if m.slope is not None] for along in self.moves)
+        return math.prod(min(1 - 2 * MIRRORED * min(0, *axis, 0), 5) for axis in slopes)
 
-    def moved(self, chunk: Chunk, axis: int, move: Move) -> Chunk:
+    def moved(self, backend: Backend, chunk: Chunk, axis: int, move: Move) -> Chunk:
         """A wrapped chunk's image along one axis, row for row."""
-        sample, columns, weights = self._plain.sample, list(chunk.columns), chunk.weights
-        x = columns[axis]
+        columns, weights, x = list(chunk.columns), chunk.weights, chunk.columns[axis]
         if move.bound is None:
             columns[axis] = x + move.shift if move.shift else x
-        else:
-            parts = (self._bandwidth[:, axis], move.slope)
-            bandwidth, slope = (sample.backend.asarray(part)[chunk.member] for part in parts)
-            distance = abs(x - move.bound) / bandwidth
-            factor = sample.xp.where(distance < MIRRORED, 1 - 2 * slope * distance, 0.0).clip(
-                0, None
-            )
-            columns[axis] = 2 * move.bound - x
-            weights = factor if weights is None else factor * weights
-        return Chunk(columns, weights, chunk.member)
-
-    def _with_images(self, chunk: Chunk) -> Chunk:
-        xp = self._plain.sample.xp
-        chunk = self.wrapped(chunk)
-        if chunk.weights is None and self.support.bounded.any():
-            chunk = chunk._replace(weights=xp.ones(len(chunk.columns[0])))
-        for axis, moves in enumerate(self.moves):
-            images = []
-            for move in moves if len(moves) > 1 or moves[0].shift else ():
-                image = self.moved(chunk, axis, move)
-                images.append(image.keep(self._matters(image, axis, move)))
-            chunk = Chunk.join(xp, images) if images else chunk
-        return chunk
-
-    def mixture(self) -> Mixture:
-        """The samples with their images, scaled to a mass of 1 on the support."""
-        plain, bounded = self._plain, int(self.support.bounded.sum())
-        # Images weigh up to a few times their samples, and bring as much more error.
-        tol = plain.tol / (1 + 4**bounded) if bounded else 0.95 * plain.tol
-        weight = plain.sample.summary.weight
-        mixture = plain._replace(
-            sample=plain.sample.transform(self._with_images), tol=tol, total=weight
+            return Chunk(columns, weights, chunk.member)
+        bandwidth, slope = (
+            backend.asarray(part)[chunk.member] for part in (self.bandwidth[:, axis], move.slope)
         )
-        return mixture._replace(total=self._weight_within_bounds(mixture)) if bounded else mixture
+        distance = abs(x - move.bound) / bandwidth
+        factor = backend.xp.where(distance < MIRRORED, 1 - 2 * slope * distance, 0.0).clip(0, None)
+        columns[axis] = 2 * move.bound - x
+        return Chunk(columns, factor if weights is None else factor * weights, chunk.member)
 
-    def _weight_within_bounds(self, mixture: Mixture) -> Host:
-        """Each sample with its mirror images; a period neither adds nor loses any."""
-        plain, support = self._plain, self.support
-        bounds_alone, sample = self, mixture.sample
-        if support.periodic.any() and (limits := support.limits(1)):
-            low, high = limits
-            bounds_alone = Images(Support(low[0], high[0], np.zeros_like(support.periodic)), plain)
-            sample = plain.sample.transform(bounds_alone._with_images)
-        # The mass left inside is small when the kernel is wider than the support.
-        narrow = np.minimum((support.high - support.low) / (3 * plain.width), 1)[:, support.bounded]
-        tol = (
-            1e-15
-            if plain.method == "exact"
-            else max(0.01 * plain.tol * narrow.prod(axis=1).min(), 1e-15)
-        )
-        images = plain._replace(sample=sample, tol=tol, total=np.ones(sample.members))
-        return mass_inside(images, bounds_alone.support.box(sample.members))
+    def along(self, backend: Backend, chunk: Chunk, axis: int) -> Iterator[tuple[Array, Array]]:
+        """The coordinate and the factor of each row and of each of its images, on one axis."""
+        for move in (Move(), *self.moves[axis]):
+            image = self.moved(backend, chunk._replace(weights=None), axis, move)
+            yield image.columns[axis], 1.0 if image.weights is None else image.weights
+
+    def _matters(self, backend: Backend, chunk: Chunk, axis: int, move: Move) -> Array:
+        """Which rows have this image within reach of the region."""
+        x, reach = chunk.columns[axis], self.reach[:, axis]
+        if move.bound is None:
+            below = move.shift < 0
+            limit = self.region[0][:, axis] - reach if below else self.region[1][:, axis] + reach
+            limit = backend.asarray(limit - move.shift)[chunk.member]
+            return x >= limit if below else x <= limit
+        reach = np.minimum(reach, MIRRORED * self.bandwidth[:, axis])
+        if move.bound == self.support.low[axis]:
+            return x <= backend.asarray(move.bound + reach)[chunk.member]
+        return x >= backend.asarray(move.bound - reach)[chunk.member]
+
+    def per_row(self, backend: Backend, chunk: Chunk) -> Array:
+        """How many images that matter each row has."""
+        each = backend.xp.ones(len(chunk.columns[0]))
+        for axis, along in enumerate(self.moves):
+            each *= 1.0 + sum(self._matters(backend, chunk, axis, move) * 1.0 for move in along)
+        return each - 1
+
+    def listed(self, backend: Backend, chunk: Chunk) -> Chunk:
+        """The images that matter of a wrapped chunk, as rows."""
+        images = [chunk.each_array(lambda array: array[:0])]
+        if self.support.bounded.any() and chunk.weights is None:
+            images[0] = images[0]._replace(weights=backend.xp.empty(0))
+        for axis, along in enumerate(self.moves):
+            sources = [chunk, Chunk.join(backend.xp, images)] if len(images) > 1 else [chunk]
+            images = [images[0], *sources[1:]]
+            images += [
+                self.moved(backend, rows.keep(self._matters(backend, rows, axis, move)), axis, move)
+                for move in along
+                for rows in sources
+            ]
+        return Chunk.join(backend.xp, images)
+
+    def log_terms(
+        self, backend: Backend, kernel: Kernel, width: Array, chunk: Chunk, points: Array
+    ) -> tuple[Array, list[Array]]:
+        """`(points, rows)`: the log height of each row of one member with all its images.
+
+        For a Gaussian, also the mean step towards them along each axis, in widths.
+        """
+        xp, pulls = backend.xp, []
+        logs = 0.0 if chunk.weights is None else xp.log(chunk.weights)
+        for axis in range(len(chunk.columns)):
+            u, unit, images = points[:, axis, None], width[axis], self.along(backend, chunk, axis)
+            if kernel.compact:
+                logs = logs + xp.log(sum(f * kernel.heights(xp, x, u, unit) for x, f in images))
+                continue
+            steps, factors = zip(*(((x - u) / unit, f) for x, f in images), strict=True)
+            least = abs(xp.stack(steps)).min(axis=0) ** 2  # taken out, against underflow
+            terms = [f * xp.exp((least - t * t) / 2) for t, f in zip(steps, factors, strict=True)]
+            logs = logs + xp.log(total := sum(terms)) - least / 2
+            pulls.append(sum(t * term for t, term in zip(steps, terms, strict=True)) / total)
+        return logs, pulls

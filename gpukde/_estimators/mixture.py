@@ -9,20 +9,31 @@ from gpukde_kernels.rows import Host
 from .._inputs.sample import Sample
 from .._plan.kernels import GAUSSIAN, Kernel
 from .._plan.lattices import Members
+from .images import Images
 
 
 class Mixture(NamedTuple):
+    """A kernel of one shape on every row of each member, and how closely to sum them."""
+
     sample: Sample
     width: Host  # (members, d): the bandwidth, for a Gaussian
     tol: float
     kernel: Kernel = GAUSSIAN
     method: str = "auto"
     total: Host | None = None  # the weight that makes a mass of 1, if not the sample's own
+    images: Images | None = None  # of every row, where they are too many to list as rows
+
+    @property
+    def exact(self) -> bool:
+        return self.method == "exact"
 
     def take(self, members: Members) -> "Mixture":
-        total = None if self.total is None else self.total[members]
-        sample = self.sample.take(members)
-        return Mixture(sample, self.width[members], self.tol, self.kernel, self.method, total)
+        return self._replace(
+            sample=self.sample.take(members),
+            width=self.width[members],
+            total=None if self.total is None else self.total[members],
+            images=self.images and self.images.take(members),
+        )
 
     def whole_weight(self, weight: Host | None = None) -> Host:
         """`weight` spares a pass over the samples, where another has already added them up."""

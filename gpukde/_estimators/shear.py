@@ -1,5 +1,6 @@
 """Ellipsoidal Gaussian kernels, as a change of coordinates in which they lie along the axes."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,9 +8,9 @@ import numpy as np
 from gpukde_kernels.interface import Backend
 from gpukde_kernels.rows import Array, Chunk, Host
 
+from .._inputs.pieces import mapped
 from .._inputs.sample import Sample, Window
-from .._plan.tables import evaluate, integral
-from .mass import plainly_inside
+from .mass import Shares, mass_inside
 from .mixture import Mixture
 
 CORNER_DRAWS = 1 << 22  # in all, for the kernels that two or more faces of an extent cut
@@ -35,7 +36,7 @@ class Shear(NamedTuple):
             y = x - centre[member, j]
             for k, earlier in enumerate(result):
                 # An infinite coordinate keeps the point infinitely far, without making it NaN.
-                y -= lower[member, j, k] * backend.xp.clip(earlier, -1e300, 1e300)
+                y -= lower[member, j, k] * earlier.clip(-1e300, 1e300)
             result.append(y)
         return result
 
@@ -49,23 +50,18 @@ class Shear(NamedTuple):
             columns = self.forward(plain.sample.backend, chunk.columns, chunk.member)
             return chunk._replace(columns=columns)
 
-        return plain._replace(sample=plain.sample.transform(change, absent=True), width=self.width)
+        return plain._replace(sample=mapped(plain.sample, change), width=self.width)
 
     def mass_inside(self, plain: Mixture, box: Window) -> Host:
         """Exact for kernels that one axis cuts. At corners, an average over fixed random draws."""
         sample, xp, move = plain.sample, plain.sample.xp, plain.sample.backend.asarray
-        if plainly_inside(plain, box):
-            return np.ones(sample.members)
-        area = integral(plain.kernel.table(1e-6)[0])
-        area, width, low, high = map(move, (area, plain.width, *box))
+        shares, (low, high) = Shares(plain._replace(tol=1e-5), box), map(move, box)
         draws = int(np.clip(CORNER_DRAWS // sample.counts.sum(), 2, 1 << 16))
         factor, rng = move(self.lower * self.width[:, None]), np.random.default_rng(0)
 
-        def weight_inside(chunk: Chunk) -> Host:
-            m, share, cuts = chunk.member, xp.ones(len(chunk.columns[0])), 0
-            for j, x in enumerate(chunk.columns):
-                below = [evaluate(area, (side[m, j] - x) / width[m, j], xp) for side in (low, high)]
-                share, cuts = share * (below[1] - below[0]), cuts + (below[1] - below[0] < 1 - 1e-4)
+        def share_inside(chunk: Chunk) -> Array:
+            along = [shares.along(j, x, chunk.member) for j, x in enumerate(chunk.columns)]
+            share, cuts = math.prod(along), sum((part < 1 - 1e-4) * 1 for part in along)
             at_corner = (cuts > 1) & (share > 1e-8)
             corner = chunk.keep(at_corner)
             m, hit = corner.member, xp.ones((), bool)
@@ -74,8 +70,6 @@ class Shear(NamedTuple):
                 y = x + sum(factor[m, j, k] * noise[k] for k in range(j + 1))
                 hit = hit & (y >= low[m, j]) & (y <= high[m, j])
             share[at_corner] = hit.mean(axis=0)
-            return sample.sum_by_member(
-                chunk, share if chunk.weights is None else share * chunk.weights
-            )
+            return share
 
-        return sample.add_up(weight_inside) / sample.summary.weight
+        return mass_inside(plain, box, share_inside)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from gpukde_kernels.costs import Costs
 from gpukde_kernels.interface import Backend, Lattice, Summary, Tally
 from gpukde_kernels.progress import report
 from gpukde_kernels.rows import Array, Chunk, Host, Rows
@@ -29,6 +30,11 @@ class NothingLeft(ValueError):
 
 
 class Sample:
+    """The rows of one or more members, in place, and the passes that can be made over them.
+
+    It remembers its summary, and whether its rows have been checked.
+    """
+
     def __init__(
         self,
         rows: Rows,
@@ -55,6 +61,15 @@ class Sample:
     @property
     def xp(self) -> Any:
         return self.backend.xp
+
+    @property
+    def costs(self) -> Costs:
+        return self.backend.costs
+
+    def check(self) -> None:
+        """Raise for bad input, by a pass of its own if none has been made yet."""
+        if self._nan_policy is not None:
+            _ = self.summary
 
     @property
     def summary(self) -> Summary:
@@ -114,7 +129,11 @@ class Sample:
         self.backend.each(function, jobs)
 
     def nearby(self) -> "Sample":
-        """The same rows in this process, unless they are in blocks and too many to gather."""
+        """The same rows `gathered`, if they are few or in one place already."""
+        return self
+
+    def gathered(self) -> "Sample":
+        """The same rows in one place, for the work that needs `rows` or all of them at once."""
         return self
 
     def sortable(self, most: int) -> Host:
@@ -140,8 +159,7 @@ class Sample:
 
     def chunks(self, absent: bool = False) -> Iterator[Chunk]:
         """Float64 pieces where the back end computes; without the `absent` rows, by default."""
-        if self._nan_policy is not None:
-            _ = self.summary  # which checks the rows
+        self.check()
         size = max(1 << 10, self.backend.costs.chunk // self.d)
         total = self.counts.sum()
         for number, chunk in enumerate(self.rows.chunks(self.backend, size)):
@@ -150,7 +168,7 @@ class Sample:
 
     def add_up(self, function: Callable[[Chunk], Host]) -> Host:
         """The sum of `function` over the chunks."""
-        _ = self.summary  # which checks the rows
+        self.check()
         return self.reduce(lambda block: sum(map(function, block.chunks())), operator.add)
 
     def sum_by_member(self, chunk: Chunk, amounts: Array) -> Host:

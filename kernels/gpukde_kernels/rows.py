@@ -18,7 +18,10 @@ class Chunk(NamedTuple):
 
     @classmethod
     def join(cls, xp: Any, chunks: Sequence["Chunk"]) -> "Chunk":
-        """One chunk, in the order of its members. All have a member per row, or the same int."""
+        """One chunk, in the order of its members. All have a member per row, or the same int.
+
+        Rows without weights weigh 1 beside rows with them.
+        """
         order: Any = slice(None)
         member = chunks[0].member
         if not isinstance(member, int):
@@ -27,9 +30,10 @@ class Chunk(NamedTuple):
             member = member[order]
         by_axis = zip(*(chunk.columns for chunk in chunks), strict=True)
         columns = [xp.concatenate(parts)[order] for parts in by_axis]
-        if chunks[0].weights is None:
+        if all(chunk.weights is None for chunk in chunks):
             return cls(columns, None, member)
-        return cls(columns, xp.concatenate([chunk.weights for chunk in chunks])[order], member)
+        weights = [xp.ones(len(c.columns[0])) if c.weights is None else c.weights for c in chunks]
+        return cls(columns, xp.concatenate(weights)[order], member)
 
     def each_array(self, function: Callable[[Array], Array]) -> "Chunk":
         weights = None if self.weights is None else function(self.weights)
