@@ -76,7 +76,9 @@ def _draw_locally(estimate: Estimate, member: int, count: int, rng: np.random.Ge
     """In the mixture's coordinates."""
     one = np.array([member])
     if estimate.support is not None:
-        points = draw_confined(estimate.plain.take(one), estimate.images(True).take(one), count, rng)
+        points = draw_confined(
+            estimate.plain.take(one), estimate.images(True).take(one), count, rng
+        )
         return estimate.original(points[None])[0]
     mixture = estimate.mixture.take(one)
     points = mixture.sample.gathered().draw(rng.random(count))[0]

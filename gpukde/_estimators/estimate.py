@@ -104,7 +104,9 @@ class Estimate:
         """`plain`, with its rows moved into the period that is reported."""
         support, sample = self.support, self.sample
         assert support is not None
-        return self.plain._replace(sample=self.once("wrapped", lambda: wrapped_sample(sample, support)))
+        return self.plain._replace(
+            sample=self.once("wrapped", lambda: wrapped_sample(sample, support))
+        )
 
     def images(self, tails: bool = False, region: Window | None = None) -> Images:
         support = self.support
@@ -114,7 +116,9 @@ class Estimate:
 
     def points(self, tails: bool = False) -> PointDensity:
         tails = tails and self.support is not None
-        return self.once(("points", tails), lambda: PointDensity(self._normalized(self.heights(tails))))
+        return self.once(
+            ("points", tails), lambda: PointDensity(self._normalized(self.heights(tails)))
+        )
 
     def local(self, queries: Queries) -> Queries:
         """The caller's points in the mixture's coordinates."""
@@ -188,7 +192,9 @@ class Estimate:
         for axis in range(self.sample.d):
             low, high = (side[:, axis, None] for side in self.limits)
             outside = (nodes.axis(axis) < low) | (nodes.axis(axis) > high)
-            self.sample.xp.moveaxis(result.values, axis + 1, 1)[self.sample.backend.asarray(outside)] = 0
+            self.sample.xp.moveaxis(result.values, axis + 1, 1)[
+                self.sample.backend.asarray(outside)
+            ] = 0
         return result._replace(mass=mass_inside(self._normalized(heights), within))
 
     def _sees_all_the_mass(self, extent: Window) -> bool:
@@ -196,7 +202,10 @@ class Estimate:
         plain, (low, high) = self.plain, self.domain()[0]
         if fits_a_piece(self.sample) or plain.exact or self.options.classic:
             return False
-        open_ended = np.where(extent[0] > low, extent[0], -np.inf), np.where(extent[1] < high, extent[1], np.inf)
+        open_ended = (
+            np.where(extent[0] > low, extent[0], -np.inf),
+            np.where(extent[1] < high, extent[1], np.inf),
+        )
         whole_periods = np.isinf(open_ended)[..., self.domain()[1]].all()
         return whole_periods and plainly_inside(plain._replace(tol=0.3 * plain.tol), open_ended)
 
@@ -207,7 +216,9 @@ class Estimate:
         stop = start + np.minimum(extent[1] - extent[0], high - low)
         box = np.where(periodic, (start, stop), np.clip(extent, low, high))
         images = self.images(region=(box[0], box[1]))
-        return mass_inside(self._normalized(with_images(self.wrapped(), images, True)), (box[0], box[1]))
+        return mass_inside(
+            self._normalized(with_images(self.wrapped(), images, True)), (box[0], box[1])
+        )
 
     def _grid_of_points(self, nodes: Nodes, mass: Host) -> Gridded:
         sample, xp, count = self.sample, self.sample.xp, math.prod(nodes.sizes)

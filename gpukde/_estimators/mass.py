@@ -21,7 +21,9 @@ class Shares:
 
     def along(self, axis: int, x: Array, member: Array) -> Array:
         start, stop = (
-            evaluate(self._area, (side[member, axis] - x) / self._unit[member, axis], self.backend.xp)
+            evaluate(
+                self._area, (side[member, axis] - x) / self._unit[member, axis], self.backend.xp
+            )
             for side in (self._low, self._high)
         )
         return stop - start
@@ -42,7 +44,9 @@ def plainly_inside(mixture: Mixture, box: Window) -> bool:
     )
 
 
-def mass_inside(mixture: Mixture, box: Window, share: Callable[[Chunk], Array] | None = None) -> Host:
+def mass_inside(
+    mixture: Mixture, box: Window, share: Callable[[Chunk], Array] | None = None
+) -> Host:
     """`share` gives each row's part in the box, for kernels that do not lie along the axes."""
     weight, whole = mixture.sample.summary.weight, mixture.whole_weight()
     if plainly_inside(mixture, box):
@@ -60,7 +64,9 @@ def weight_of_shares(mixture: Mixture, box: Window, share: Callable[[Chunk], Arr
         chunk = chunk.keep(~chunk.within(core_low, core_high))
         chunk = chunk.keep(chunk.within(near_low, near_high))
         shares = share(chunk)
-        return sample.sum_by_member(chunk, shares if chunk.weights is None else shares * chunk.weights)
+        return sample.sum_by_member(
+            chunk, shares if chunk.weights is None else shares * chunk.weights
+        )
 
     inside = sample.summarize(core).weight
     return inside + (sample.add_up(near_the_faces) if (inside < sample.summary.weight).any() else 0)

@@ -4,6 +4,7 @@ import numpy as np
 
 from gpukde_kernels.rows import Chunk, Host
 
+from .._inputs.pieces import mapped
 from .._inputs.sample import Sample
 from .._inputs.support import Support, wrapped
 
@@ -41,4 +42,4 @@ def cut_opposite_means(sample: Sample, support: Support) -> Sample:
         ]
         return chunk._replace(columns=columns)
 
-    return sample.transform(recut)
+    return mapped(sample, recut)

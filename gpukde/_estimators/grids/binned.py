@@ -40,7 +40,7 @@ def density_on_grid(mixture: Mixture, nodes: Nodes) -> Gridded:
             mixture, sample.counts[similar], spans[similar], steps[similar], nodes.sizes
         )
         cells = max(math.prod(nodes.sizes), math.prod(plan.shape))
-        jobs += [(members, way, plan) for members in portions(similar, cells, sample.backend.costs)]
+        jobs += [(members, way, plan) for members in portions(similar, cells, sample.costs)]
 
     mass, results = np.empty(sample.members), []
     if len(jobs) > 1:

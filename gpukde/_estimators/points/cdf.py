@@ -32,7 +32,7 @@ class WeightBelow:
                 1e-13 if mixture.method == "exact" else mixture.tol / 4
             )
             area = integral(table)
-            self._line = Line(rest, area, piece * mixture.width[:, 0])
+            self._line = Line(rest.gathered(), area, piece * mixture.width[:, 0])
             self._line_weight = rest.summary.weight
 
     def _bin_busy_region(self, mixture: Mixture) -> Sample | None:

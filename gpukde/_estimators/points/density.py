@@ -108,7 +108,7 @@ class PointDensity:
         if not (prunable and self._pair_nanoseconds(counts) > cost and sample.summary.weight.all()):
             return self._over_all_rows(job, mixture.tol * (10 if relative else 1))
         self._tree = tree = tree or Tree(
-            mixture._replace(sample=sample.nearby()), job if hollow else None
+            mixture._replace(sample=sample.gathered()), job if hollow else None
         )
         logs = tree.logs(job.points, job.member, job.skip, relative)
         if tree.hollow is not None and len(left := sample.xp.flatnonzero(sample.xp.isnan(logs))):
@@ -143,7 +143,7 @@ class PointDensity:
         member = queries.member(sample.backend)
         if self._line is None:
             table, piece = self.mixture.kernel.table(self.mixture.tol)
-            self._line = Line(sample, table, piece * self.mixture.width[:, 0])
+            self._line = Line(sample.gathered(), table, piece * self.mixture.width[:, 0])
         means = self._line.mean(u, member)
         trusted = means > self._line.rounding / self.mixture.tol
         weight = sample.backend.asarray(sample.summary.weight)[member]

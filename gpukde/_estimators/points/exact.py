@@ -8,6 +8,7 @@ from gpukde_kernels.rows import Array, Host
 from ..._inputs.arrays import beside
 from ..._inputs.sample import Sample
 from ..mixture import Mixture
+from .product import with_every_image
 
 NOISE_SHARE = 0.25  # of the error, for float32 rounding
 
@@ -31,9 +32,10 @@ def all_rows(
     def of_block(block: Sample) -> tuple[Array, Array | None]:
         backend, rows = block.backend, block.rows
         first, last = (beside(ends, member)[member] for ends in (rows.first, rows.last))
-        return backend.direct(
-            rows, Sums(points, member, first, last, skip, slack), width, profile, pull, noise
-        )
+        sums = Sums(points, member, first, last, skip, slack)
+        if mixture.images is not None:
+            return with_every_image(mixture, block, sums)
+        return backend.direct(rows, sums, width, profile, pull, noise)
 
     def merge(*parts: tuple[Array, Array | None]) -> tuple[Array, Array | None]:
         logs = xp.logaddexp(parts[0][0], parts[1][0])
