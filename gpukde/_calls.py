@@ -3,12 +3,31 @@
 from typing import Any
 
 from ._fit import Fit
-from ._inputs.options import Options, refuse
+from ._inputs.options import Options
 from ._inputs.read import Marginals
 from ._results.grid import Grid
 
 
-def density(x: Any, size: Any = None, extent: Any = None, **options: Any) -> Grid:
+def density(
+    x: Any,
+    size: Any = None,
+    extent: Any = None,
+    *,
+    weights: Any = None,
+    bandwidth: Any = "auto",
+    covariance: Any = None,
+    adjust: float = 1.0,
+    kernel: str = "gaussian",
+    bounds: Any = None,
+    period: Any = None,
+    groups: Any = None,
+    tol: float = 1e-3,
+    method: str = "auto",
+    binning: str = "auto",
+    backend: str = "auto",
+    nan_policy: str = "raise",
+    progress: bool = True,
+) -> Grid:
     """The density of samples on a grid, within `tol` times its highest value at every node.
 
     Parameters
@@ -20,8 +39,8 @@ def density(x: Any, size: Any = None, extent: Any = None, **options: Any) -> Gri
     extent : (lo, hi) or one such pair per axis, optional
         Where to report. It only crops: samples outside it still count. By default it covers the
         samples, less any stragglers too far away for the size.
-    **options
-        As for `KDE`.
+
+    The other options are those of `KDE`.
 
     Examples
     --------
@@ -30,13 +49,27 @@ def density(x: Any, size: Any = None, extent: Any = None, **options: Any) -> Gri
     >>> grid.axes[0], grid.values.round(2)
     (array([0. , 0.5, 1. ]), array([0.45, 0.48, 0.45]))
     """
-    fit = Fit(x, Options(**options), blocks=True)
-    with fit.working():
-        fit.check()
-        return fit.grid(size, extent)
+    return _grid(x, size, extent, Options.among(locals()))
 
 
-def mode(x: Any, **options: Any) -> Any:
+def mode(
+    x: Any,
+    *,
+    weights: Any = None,
+    bandwidth: Any = "auto",
+    covariance: Any = None,
+    adjust: float = 1.0,
+    kernel: str = "gaussian",
+    bounds: Any = None,
+    period: Any = None,
+    groups: Any = None,
+    tol: float = 1e-3,
+    method: str = "auto",
+    binning: str = "auto",
+    backend: str = "auto",
+    nan_policy: str = "raise",
+    progress: bool = True,
+) -> Any:
     """The highest point of the density: a float, or shape ``(..., d)``.
 
     With the Gaussian kernel in one to three dimensions, the density there is within ``2 * tol`` of
@@ -48,12 +81,30 @@ def mode(x: Any, **options: Any) -> Any:
     >>> print(f"{gpukde.mode([1.0, 2.0, 2.0, 3.0, 40.0], bandwidth=1):.2f}")
     2.00
     """
-    fit = Fit(x, Options(**options), blocks=True)
+    fit = Fit(x, Options.among(locals()), blocks=True)
     with fit.working():
         return fit.mode()
 
 
-def marginals(draws: Any, size: Any = None, extent: Any = None, **options: Any) -> Grid:
+def marginals(
+    draws: Any,
+    size: Any = None,
+    extent: Any = None,
+    *,
+    weights: Any = None,
+    bandwidth: Any = "auto",
+    covariance: Any = None,
+    adjust: float = 1.0,
+    kernel: str = "gaussian",
+    bounds: Any = None,
+    period: Any = None,
+    tol: float = 1e-3,
+    method: str = "auto",
+    binning: str = "auto",
+    backend: str = "auto",
+    nan_policy: str = "raise",
+    progress: bool = True,
+) -> Grid:
     """A 1-D density for each column of `draws`, of shape ``(n, p)``, as a batch of `p`.
 
     `size`, `extent`, `bounds` and `period` are those of one axis, and hold for every column.
@@ -66,12 +117,35 @@ def marginals(draws: Any, size: Any = None, extent: Any = None, **options: Any) 
     >>> gpukde.marginals(draws, size=128).values.shape
     (20, 128)
     """
-    if options.get("groups") is not None:
-        refuse("groups", "marginals, which are a batch")
-    return density(Marginals(draws), size, extent, **options)
+    options = Options.among(locals())
+    return _grid(Marginals(draws), size, extent, options)
 
 
-def bandwidth(x: Any, rule: str = "auto", **options: Any) -> Any:
+def _grid(x: Any, size: Any, extent: Any, options: Options) -> Grid:
+    fit = Fit(x, options, blocks=True)
+    with fit.working():
+        fit.check()
+        return fit.grid(size, extent)
+
+
+def bandwidth(
+    x: Any,
+    rule: str = "auto",
+    *,
+    weights: Any = None,
+    covariance: Any = None,
+    adjust: float = 1.0,
+    kernel: str = "gaussian",
+    bounds: Any = None,
+    period: Any = None,
+    groups: Any = None,
+    tol: float = 1e-3,
+    method: str = "auto",
+    binning: str = "auto",
+    backend: str = "auto",
+    nan_policy: str = "raise",
+    progress: bool = True,
+) -> Any:
     """The bandwidth that a rule chooses: a float, or shape ``(..., d)``.
 
     Parameters
@@ -81,8 +155,8 @@ def bandwidth(x: Any, rule: str = "auto", **options: Any) -> Any:
         "auto" follows the data, and survives outliers, rounding and tiny samples. "scott" and
         "silverman" are rules of thumb. "sj" (Sheather-Jones) and "isj" (Botev) are for one
         dimension. "lscv" and "mlcv" cross-validate the squared error and the likelihood.
-    **options
-        As for `KDE`; `weights`, `groups` and `period` above all.
+
+    The other options are those of `KDE`; `weights`, `groups` and `period` matter most.
 
     Examples
     --------
@@ -92,7 +166,7 @@ def bandwidth(x: Any, rule: str = "auto", **options: Any) -> Any:
     """
     if not isinstance(rule, str):
         raise TypeError(f"rule must be the name of a rule, not {rule!r}")
-    fit = Fit(x, Options(bandwidth=rule, **options), blocks=True)
+    fit = Fit(x, Options.among({**locals(), "bandwidth": rule}), blocks=True)
     with fit.working():
         fit.check()
         return fit.layout.per_axis(fit.bandwidth)

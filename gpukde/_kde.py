@@ -66,8 +66,27 @@ class KDE:
     2.20 0.347 0.75
     """
 
-    def __init__(self, x: Any, *, copy: bool = True, **options: Any) -> None:
-        self._fit = fit = Fit(x, Options(**options), copy)
+    def __init__(
+        self,
+        x: Any,
+        *,
+        copy: bool = True,
+        weights: Any = None,
+        bandwidth: Any = "auto",
+        covariance: Any = None,
+        adjust: float = 1.0,
+        kernel: str = "gaussian",
+        bounds: Any = None,
+        period: Any = None,
+        groups: Any = None,
+        tol: float = 1e-3,
+        method: str = "auto",
+        binning: str = "auto",
+        backend: str = "auto",
+        nan_policy: str = "raise",
+        progress: bool = True,
+    ) -> None:
+        self._fit = fit = Fit(x, Options.among(locals()), copy)
         with fit.working():
             _ = fit.sample.summary  # bad input is refused now, and nothing changes later
             if fit.layout.batch:

@@ -131,13 +131,36 @@ def test_levels_enclose_their_mass(backend, name):
     assert_allclose(np.mean(kde.pdf(kde.sample(40_000, 1)) > kde.levels(0.8)), 0.8, atol=0.008)
 
 
-def test_too_many_images_are_refused_at_once():
-    with pytest.raises(ValueError, match="images of each sample"):
-        gpukde.KDE(RNG.random((3000, 10)), bounds=(0, 1), bandwidth=0.2).pdf(np.zeros(10))
+@pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov"])
+def test_images_by_the_thousand_are_summed_axis_by_axis(backend, kernel):
+    rng = np.random.default_rng(2)
+    x, points = rng.beta(1, 1.5, (150, 10)), rng.random((20, 10))
+    model = {"bounds": [(0, 1)] * 9 + [None], "period": [None] * 9 + [1], "kernel": kernel}
+    model |= {"bandwidth": 0.3, "weights": np.arange(150) % 3}
+    kde, exact = gpukde.KDE(x, backend=backend, **model), naive.Exact(x, **model)
+    assert_allclose(kde.logpdf(points), exact.logpdf(points), atol=1e-3)
+    some = np.arange(1, 150, 30)
+    assert_allclose(kde.logpdf_samples(True)[some], exact.left_out(some), atol=1e-2)
+    assert exact.logpdf(kde.mode())[0] >= exact.logpdf(x).max()
+    first = naive.Exact(x[:, 0], 0.3, model["weights"], kernel, [(0, 1)])
+    assert stats.kstest(kde.sample(4000, 0)[:, 0], first.cdf).statistic < 0.04
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "exact"}])
+def test_a_grid_over_thousands_of_periods(backend, options):
+    model = {"period": [2 * np.pi], "bandwidth": 0.2}
+    grid = gpukde.density(ANGLES, 301, (-1e4, 3e4), backend=backend, **model, **options)
+    expected = naive.Exact(ANGLES, **model).pdf(grid.axes[0] % (2 * np.pi))
+    assert_allclose(grid.values, expected, rtol=0, atol=1e-3 * expected.max())
+    assert_allclose(grid.mass, 1, atol=1e-3)
+
+
+def test_the_mass_of_an_extent_across_the_seam(backend):
+    model = {"period": [2 * np.pi], "bandwidth": 0.2}
+    grid = gpukde.density(ANGLES, 50, (-0.5, 0.25), backend=backend, **model)
+    assert_allclose(grid.mass, naive.Exact(ANGLES, **model).mass([-0.5], [0.25]), atol=1e-3)
+
+
+def test_draws_from_a_kernel_far_wider_than_the_bounds_are_refused():
     with pytest.raises(ValueError, match="too few draws"):
-        gpukde.KDE(RNG.random((50, 3)), bounds=(0, 1), bandwidth=100).sample(5)
-    x = RNG.normal(size=(3000, 12))  # far from the bounds, so with no images
-    options = {"bandwidth": 0.2}
-    assert_allclose(
-        gpukde.KDE(x, bounds=(-9, 9), **options).pdf(x[0]), gpukde.KDE(x, **options).pdf(x[0])
-    )
+        gpukde.KDE(RNG.random((50, 3)), bounds=(0, 1), bandwidth=1e4).sample(5)

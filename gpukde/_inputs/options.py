@@ -38,6 +38,11 @@ class Options:
     nan_policy: str = "raise"
     progress: bool = True
 
+    @classmethod
+    def among(cls, arguments: dict[str, Any]) -> "Options":
+        """From a public call's `locals()`. Each call spells its options out, for editors to see."""
+        return cls(**{name: arguments[name] for name in cls.__annotations__ if name in arguments})
+
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
             check_choice(name, getattr(self, name), choices)
