@@ -72,9 +72,8 @@ def test_the_samples_are_not_copied(monkeypatch, call, name):
         "groups": {"groups": np.arange(len(x)) % 3 + 1, "bandwidth": 0.05},
     }[name]
     monkeypatch.setattr(pieces, "PIECE_VALUES", 1 << 17)
-    call(x[:50_000], backend="cpu", bandwidth=0.05)
     tracemalloc.start()
-    call(x, backend="cpu", **options)
+    call(x, backend="numpy", **options)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < x.nbytes / 2
