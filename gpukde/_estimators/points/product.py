@@ -16,7 +16,7 @@ def with_every_image(mixture: Mixture, piece: Sample, sums: Sums) -> tuple[Array
     assert images is not None
     logs, pulls = xp.full(len(sums.points), -np.inf), xp.zeros(sums.points.shape)
     for member in in_steps(np.unique(backend.to_host(sums.member)).tolist()):
-        own, places = images.take([member]), xp.flatnonzero(sums.member == member)
+        own, places = images.take([member]), xp.flatnonzero(backend.asarray(sums.member == member))
         width, first = backend.asarray(mixture.width[member]), int(piece.rows.first[member])
         for chunk in piece.rows.take([member]).chunks(backend, backend.costs.chunk):
             index = xp.arange(first, first := first + len(chunk.columns[0]))
