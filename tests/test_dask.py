@@ -116,7 +116,7 @@ def test_calls_that_would_load_everything_say_so(call):
 
 
 def test_a_method_that_needs_all_the_rows_says_so(monkeypatch):
-    monkeypatch.setattr("gpukde._inputs.blocks.MOST_GATHERED", 1000)
+    monkeypatch.setattr("gpukde._inputs.pieces.MOST_GATHERED", 1000)
     with pytest.raises(ValueError, match="does not take Dask input"):
         gpukde.mode(da.from_array(X), kernel="uniform", bandwidth=0.1)
 

@@ -73,7 +73,7 @@ def test_the_samples_are_not_copied(monkeypatch, call, name):
     }[name]
     monkeypatch.setattr(pieces, "PIECE_VALUES", 1 << 17)
     tracemalloc.start()
-    call(x, backend="numpy", **options)
+    call(x, backend="numpy", tol=0.03, **options)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < x.nbytes / 2

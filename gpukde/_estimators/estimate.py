@@ -206,7 +206,7 @@ class Estimate:
             np.where(extent[0] > low, extent[0], -np.inf),
             np.where(extent[1] < high, extent[1], np.inf),
         )
-        whole_periods = np.isinf(open_ended)[..., self.domain()[1]].all()
+        whole_periods = bool(np.isinf(open_ended)[..., self.domain()[1]].all())
         return whole_periods and plainly_inside(plain._replace(tol=0.3 * plain.tol), open_ended)
 
     def _mass_of_one_period(self, extent: Window) -> Host:

@@ -61,7 +61,8 @@ class Shear(NamedTuple):
 
         def share_inside(chunk: Chunk) -> Array:
             along = [shares.along(j, x, chunk.member) for j, x in enumerate(chunk.columns)]
-            share, cuts = math.prod(along), sum((part < 1 - 1e-4) * 1 for part in along)
+            share: Array = math.prod(along)
+            cuts = sum((part < 1 - 1e-4) * 1 for part in along)
             at_corner = (cuts > 1) & (share > 1e-8)
             corner = chunk.keep(at_corner)
             m, hit = corner.member, xp.ones((), bool)

@@ -1,52 +1,36 @@
 """Samples in a Dask array or data frame. Each pass is a tree reduction over its blocks.
 
-Every task reads its block as an ordinary `Sample`, so the estimators do not know the difference.
 Only summaries and binned values travel, and a bounded number of rows: see `MOST_GATHERED`.
 """
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import dask
 import numpy as np
 
-from gpukde_kernels.interface import Lattice, Summary, Tally
 from gpukde_kernels.rows import Array, Chunk, Host, Rows
 from gpukde_kernels.settings import single_threaded
-from gpukde_kernels.summaries import absorb
 
 from .._backends import choose, load, on_gpu
+from . import pieces
 from .arrays import (
     Table,
     batch_and_length,
-    beside,
     device_scope,
     numbers,
     on_host,
     read_table,
     read_weights,
 )
-from .groups import check_labelled, declared_order, encode, in_label_order, sort_by_code
+from .groups import Census, encode, sort_by_label
 from .holders import is_dask
 from .layout import Layout
-from .sample import Result, Sample, Window
+from .sample import Result, Sample
 
 FAN_IN = 8
-MOST_GATHERED = 1 << 20  # rows of stragglers, or of small groups whose quantiles are exact
-
-
-class _Census(NamedTuple):
-    labels: Host
-    order: list[Any] | None  # of the categories, if they have one
-    unlabelled: int  # among the rows that count
-
-    def merge(self, other: "_Census") -> "_Census":
-        both = [labels for labels in (self.labels, other.labels) if len(labels)]
-        labels = np.unique(np.concatenate(both)) if both else self.labels
-        order = [*dict.fromkeys([*(self.order or ()), *(other.order or ())])]
-        return _Census(labels, order or None, self.unlabelled + other.unlabelled)
 
 
 class _Reader(NamedTuple):
@@ -69,24 +53,17 @@ class _Reader(NamedTuple):
         weights = read_weights(weights, table, (), len(table.columns[0]))
         return Rows.of_counts(table.columns, [len(table.columns[0])], weights)
 
-    def census(self, block: Any) -> _Census:
+    def census(self, block: Any) -> Census:
         groups = self.parts(block)[2]
-        labels, codes = encode(groups)
-        weights = self.rows(block).weights
-        unlabelled = codes < 0 if weights is None else (beside(codes, weights) < 0) & (weights != 0)
-        return _Census(labels, declared_order(groups), int(unlabelled.sum()))
+        return Census.of(groups, *encode(groups), self.rows(block).weights)
 
-    def __call__(self, block: Any) -> Sample:
+    def samples(self, block: Any) -> list[Sample]:
         rows = self.rows(block)
         if self.labels is not None:
-            labels, codes = encode(self.parts(block)[2])
-            ranks = np.argsort(self.labels)
-            found = ranks[self.labels[ranks].searchsorted(labels)] if len(labels) else []
-            places = np.r_[found, -1].astype(int)
-            rows = sort_by_code(rows, beside(places, codes)[codes], len(self.labels), self.backend)
+            rows = sort_by_label(rows, *encode(self.parts(block)[2]), self.labels, self.backend)
         if self.backend != "cuda":
             rows = rows.each_array(on_host)
-        return Sample(rows, self.backend)
+        return [Sample(rows, self.backend)]
 
 
 # Dask's dashboard shows these two names.
@@ -107,140 +84,54 @@ def gpukde_merge(merge: Callable[[Result, Result], Result], *results: Result) ->
         return reduce(merge, results)
 
 
-def _tree(blocks: Sequence[Any], function: Any, merge: Any) -> Any:
-    level = [dask.delayed(gpukde_block)(function, block) for block in blocks]
-    join = partial(dask.delayed(gpukde_merge), merge)
-    while len(level) > 1:
-        level = [join(*level[start : start + FAN_IN]) for start in range(0, len(level), FAN_IN)]
-    return level[0].compute()
+class _Blocks(NamedTuple):
+    delayed: Sequence[Any]
+
+    def reduce(
+        self, function: Callable[[Any], Result], merge: Callable[[Result, Result], Result]
+    ) -> Result:
+        level = [dask.delayed(gpukde_block)(function, block) for block in self.delayed]
+        join = partial(dask.delayed(gpukde_merge), merge)
+        while len(level) > 1:
+            level = [join(*level[start : start + FAN_IN]) for start in range(0, len(level), FAN_IN)]
+        return level[0].compute()
 
 
-def _add_each(one: tuple[Host, ...], other: tuple[Host, ...]) -> tuple[Host, ...]:
-    return tuple(a + b for a, b in zip(one, other, strict=True))
+class BlockSample(pieces.PiecedSample):
+    """Pieces that are made in Dask's tasks, whose results may travel, and may be needed again."""
 
-
-def _add_summaries(one: Summary, other: Summary) -> Summary:
-    total = Summary(*(part.copy() for part in one))  # Dask may need its inputs again
-    absorb(total, slice(None), other)
-    return total
-
-
-class BlockSample(Sample):
-    def __init__(
-        self,
-        blocks: Sequence[Any],
-        steps: tuple[Any, ...],
-        like: Rows,
-        backend_name: str,
-        counts: Host | None,
-        nan_policy: str | None = None,
-        summary: Summary | None = None,
-    ) -> None:
-        """`steps` lead from a block to its sample. `like` has its types, and no rows."""
-        self._blocks, self._steps, self._like = blocks, steps, like
-        self.backend_name, self.known_summary, self._nan_policy = backend_name, summary, nan_policy
-        self.counts = (
-            self.reduce(lambda block: block.counts, operator.add) if counts is None else counts
-        )
-        self.members, self.d, self.weight_unit = len(self.counts), len(like.columns), 1.0
-
-    def __getstate__(self) -> dict[str, Any]:
+    def __reduce__(self) -> tuple[Any, ...]:
         """The functions sent to workers mention this sample, but never for its blocks."""
-        return {**vars(self), "_blocks": (), "_steps": ()}
-
-    def __copy__(self) -> "BlockSample":
-        twin = object.__new__(BlockSample)
-        vars(twin).update(vars(self))
-        return twin
-
-    @property
-    def rows(self) -> Rows:  # type: ignore[override]
-        raise ValueError(
-            "this needs all the samples in one place, so it does not take Dask input; "
-            "call .compute() on x first, or on a random part of it"
+        return BlockSample, (
+            None,
+            (),
+            self._like,
+            self.backend_name,
+            self.counts,
+            None,
+            self.known_summary,
         )
-
-    @property
-    def like(self) -> Rows:
-        return self._like
 
     def each(self, function: Callable[[Any], object], jobs: Sequence[Any]) -> None:
         load("numpy").each(function, jobs)  # one after another, as Dask has the cores
 
-    def sortable(self, most: int) -> Host:
-        small = self.counts <= most
-        return small & (self.counts[small].sum() <= MOST_GATHERED)
+    def _to_merge(self, values: Array) -> Array:
+        return on_host(values)
 
-    def reduce(
-        self, function: Callable[[Sample], Result], merge: Callable[[Result, Result], Result]
-    ) -> Result:
-        steps = (*self._steps, function)
-        return _tree(self._blocks, partial(reduce, lambda value, step: step(value), steps), merge)
+    @staticmethod
+    def _add_each(one: tuple[Host, ...], other: tuple[Host, ...]) -> tuple[Host, ...]:
+        return tuple(map(operator.add, one, other))
 
-    def summarize(self, window: Window | None = None) -> Summary:
-        return self.reduce(lambda block: block.summarize(window), _add_summaries)
+    def gathered(self) -> Sample:
+        if self.counts.sum() > pieces.MOST_GATHERED:
+            raise ValueError(
+                "this needs all the samples in one place, so it does not take Dask input of "
+                "this size; call .compute() on x first, or on a random part of it"
+            )
+        return super().gathered()
 
-    def _spread(self, lattice: Lattice, *how: Any) -> tuple[Array, Tally]:
-        def spread(block: Sample) -> tuple[Host, ...]:
-            values, tally = block._spread(lattice, *how)
-            return block.backend.to_host(values), *tally
-
-        values, *tally = self.reduce(spread, _add_each)
-        return self.backend.asarray(values), Tally(*tally)
-
-    def _derive(self, change: Callable[[Rows], Rows], summary: Summary | None = None) -> Sample:
-        def step(block: Sample) -> Sample:
-            return Sample(change(block.rows), block.backend_name)
-
-        counted = self._like._replace(first=np.zeros(self.members, np.int64), last=self.counts)
-        like = change(counted)
-        steps = (*self._steps, step)
-        return BlockSample(self._blocks, steps, like, self.backend_name, like.counts, None, summary)
-
-    def _amend(self, change: Callable[[Rows], Rows]) -> None:
-        self._steps += (lambda block: Sample(change(block.rows), block.backend_name),)
-        empty = np.zeros(self.members, np.int64)
-        self._like = change(self._like._replace(first=empty, last=empty))
-
-    def transform(self, change: Callable[[Chunk], Chunk], absent: bool = False) -> Sample:
-        _ = self.summary  # which checks the rows
-        empty = np.zeros(self.members, np.int64)
-        like = Sample(self._like._replace(first=empty, last=empty), self.backend_name)
-        steps = (*self._steps, lambda block: block.transform(change, absent))
-        return BlockSample(
-            self._blocks, steps, like.transform(change).rows, self.backend_name, None
-        )
-
-    def nearby(self) -> Sample:
-        if self.counts.sum() > MOST_GATHERED:
-            return self
-
-        def rows(block: Sample) -> list[Chunk]:
-            return [block.whole().each_array(block.backend.to_host)] if block.counts.any() else []
-
-        chunks = [
-            chunk.each_array(self.backend.asarray) for chunk in self.reduce(rows, operator.add)
-        ]
-        return self.collect([Chunk.join(self.xp, chunks)] if chunks else [])
-
-    def probe(self, size: int) -> tuple[Host, Host]:
-        return self.draw_evenly(size), np.ones((self.members, size))
-
-    def draw_evenly(self, size: int) -> Host:
-        def draw(block: Sample) -> tuple[Host, Host]:
-            weight, points = block.summary.weight, np.zeros((block.members, size, block.d))
-            if weight.any():
-                points[weight > 0] = block.take(np.flatnonzero(weight)).draw_evenly(size)
-            return weight[:, None], points
-
-        def mix(one: tuple[Host, Host], other: tuple[Host, Host]) -> tuple[Host, Host]:
-            total = one[0] + other[0]
-            marks = (np.arange(size) + 0.5) / size * total
-            places = np.where(marks < one[0], marks / one[0], 1 + (marks - one[0]) / other[0])
-            index = np.nan_to_num(places * size).astype(int).clip(0, 2 * size - 1)
-            return total, np.take_along_axis(np.hstack([one[1], other[1]]), index[..., None], 1)
-
-        return self.reduce(draw, mix)[1]
+    def chunks(self, absent: bool = False) -> Iterator[Chunk]:
+        return self.gathered().chunks(absent)
 
 
 def read_blocks(
@@ -267,7 +158,8 @@ def read_blocks(
             named, codes = encode(groups)
             codes = on_host(codes)
             groups = np.where(codes < 0, np.nan, codes) if (codes < 0).any() else codes
-    blocks = (_frame_blocks if frame else _array_blocks)(x, {"weights": weights, "groups": groups})
+    extras = {"weights": weights, "groups": groups}
+    blocks = _Blocks((_frame_blocks if frame else _array_blocks)(x, extras))
 
     device, d = on_gpu(x._meta), len(table.columns)
     backend = choose(backend, device, 0 if np.isnan(size) else int(size), d)
@@ -275,16 +167,14 @@ def read_blocks(
     reader = _Reader(in_tasks, (weights is not None, groups is not None))
     layout = Layout((), len(table.shape) == 1, device, table.names, integers=table.integers)
     if groups is not None:
-        labels, order, missing = _tree(blocks, reader.census, _Census.merge)
-        labels = labels[in_label_order(labels, order)]
-        check_labelled(len(labels), missing, nan_policy)
+        labels = blocks.reduce(reader.census, Census.merge).checked(nan_policy)
         reader = reader._replace(labels=labels)
         layout = layout._replace(batch=(len(labels),), groups=labels if named is None else named)
     like = Rows.of_counts(
         table.columns, [0], None if weights is None else table.columns[0].astype(float)
     )
     counts = None if np.isnan(size) or groups is not None else np.array([size])
-    return BlockSample(blocks, (reader,), like, backend, counts, nan_policy), layout
+    return BlockSample(blocks, (reader.samples,), like, backend, counts, nan_policy), layout
 
 
 def _array_blocks(x: Any, extras: dict[str, Any]) -> list[Any]:

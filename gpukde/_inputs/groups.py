@@ -1,6 +1,6 @@
 """From one label per row to members."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -136,3 +136,39 @@ def sort_by_code(rows: Rows, codes: Array, members: int, backend: str) -> Rows:
         raise ValueError(f"groups has {len(codes)} labels for {len(rows.columns[0])} rows")
     engine = load(backend if isinstance(rows.columns[0], np.ndarray) else "cuda")
     return engine.arrange(rows, beside(codes, rows.columns[0]), members)
+
+
+class Census(NamedTuple):
+    """The labels of some of the rows, for rows that come in parts."""
+
+    labels: Host
+    order: list[Any] | None  # of the categories, if they have one
+    unlabelled: int  # among the rows that count
+
+    @classmethod
+    def of(cls, groups: Any, distinct: Host, codes: Array, weights: Array | None) -> "Census":
+        unlabelled = codes < 0 if weights is None else (beside(codes, weights) < 0) & (weights != 0)
+        return cls(distinct, declared_order(groups), int(unlabelled.sum()))
+
+    def merge(self, other: "Census") -> "Census":
+        both = [labels for labels in (self.labels, other.labels) if len(labels)]
+        labels = np.unique(np.concatenate(both)) if both else self.labels
+        order = [*dict.fromkeys([*(self.order or ()), *(other.order or ())])]
+        return Census(labels, order or None, self.unlabelled + other.unlabelled)
+
+    def checked(self, nan_policy: str) -> Host:
+        """The labels of all the rows, in order."""
+        check_labelled(len(self.labels), self.unlabelled, nan_policy)
+        return self.labels[in_label_order(self.labels, self.order)]
+
+
+def places_among(labels: Host, some: Host) -> Host:
+    ranks = np.argsort(labels)
+    return ranks[labels[ranks].searchsorted(some)] if len(some) else ranks[:0]
+
+
+def sort_by_label(rows: Rows, distinct: Host, codes: Array, labels: Host, backend: str) -> Rows:
+    """A copy of a part of the rows, with a member for each of the `labels` of the whole."""
+    if not np.array_equal(distinct, labels):
+        codes = beside(np.r_[places_among(labels, distinct), -1], codes)[codes]
+    return sort_by_code(rows, codes, len(labels), backend)

@@ -205,8 +205,7 @@ def changed_pieces(change: Change, absent: bool, growth: float, block: Sample) -
         members, rows = jobs[number]
         (chunk,) = rows.chunks(backend, size)
         chunk = chunk._replace(member=chunk.member + members.start)
-        present = absent or chunk.weights is None
-        done[number] = change(chunk if present else chunk.keep(chunk.weights > 0))
+        done[number] = change(chunk if absent else chunk.present())
 
     for start in in_steps(range(0, len(jobs), together)):
         numbers, done = range(start, min(start + together, len(jobs))), dict[int, Chunk]()

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpukde_kernels.rows import Rows
 
-from .._backends import choose, load
+from .._backends import choose, load, on_gpu
 from .arrays import (
     Table,
     batch_and_length,
@@ -18,11 +18,13 @@ from .arrays import (
     read_table,
     read_weights,
 )
+from .grouped import grouped_in_pieces
 from .groups import check_labelled, encode, sort_by_code
 from .holders import frame_columns, is_dask
 from .labels import aligned, column_names
 from .layout import Layout
 from .options import check_choice, refuse
+from .pieces import fits_a_piece
 from .sample import Sample
 
 
@@ -46,7 +48,7 @@ def read_sample(
     copy: bool = False,
     blocks: bool = False,
 ) -> tuple[Sample, Layout]:
-    """With `blocks`, the caller can work on Dask input without loading it."""
+    """With `blocks`, the caller can work on a sample in pieces, such as Dask input."""
     check_choice("nan_policy", nan_policy, ("raise", "omit"))
     if blocks and is_dask(x):
         from .blocks import read_blocks  # which imports Dask
@@ -67,7 +69,11 @@ def read_sample(
     if groups is not None:
         if batch:
             refuse("groups", "a batch")
-        rows, layout = _group(rows, layout, aligned(groups, x, "groups"), backend, nan_policy)
+        groups = aligned(groups, x, "groups")
+        if blocks and not (device or on_gpu(groups) or fits_a_piece(Sample(rows, backend))):
+            sample, labels = grouped_in_pieces(rows, groups, backend, nan_policy)
+            return sample, layout._replace(batch=(len(labels),), groups=labels)
+        rows, layout = _group(rows, layout, groups, backend, nan_policy)
         layout = layout._replace(codes=layout.codes.copy() if copy else layout.codes)
     elif copy:
         rows = rows.each_array(lambda array: array.copy())

@@ -164,7 +164,7 @@ class Sample:
         total = self.counts.sum()
         for number, chunk in enumerate(self.rows.chunks(self.backend, size)):
             report(number * size, total)
-            yield chunk if absent or chunk.weights is None else chunk.keep(chunk.weights > 0)
+            yield chunk if absent else chunk.present()
 
     def add_up(self, function: Callable[[Chunk], Host]) -> Host:
         """The sum of `function` over the chunks."""
@@ -232,8 +232,7 @@ class Sample:
 
     def on_host(self) -> tuple[Host, Host]:
         """The rows that count, `(n, d)`, and their weights."""
-        chunk = self.whole() if self.counts.any() else self._no_rows()
-        chunk = chunk if chunk.weights is None else chunk.keep(chunk.weights > 0)
+        chunk = self.whole().present() if self.counts.any() else self._no_rows()
         x = self.backend.to_host(self.xp.stack(chunk.columns, axis=1))
         return x, np.ones(len(x)) if chunk.weights is None else self.backend.to_host(chunk.weights)
 

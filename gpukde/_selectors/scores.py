@@ -26,7 +26,7 @@ class Folds(NamedTuple):
 
     @classmethod
     def of_rows(cls, sample: Sample, support: Support | None) -> "Folds":
-        sample = sample.transform(lambda chunk: chunk)  # without the absent rows
+        sample = sample.gathered().transform(lambda chunk: chunk)  # without the absent rows
         weights = sample.rows.weights
         weights = sample.xp.ones(int(sample.counts[0])) if weights is None else weights
         shares = weights / float(sample.summary.weight[0])

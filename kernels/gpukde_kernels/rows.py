@@ -46,6 +46,10 @@ class Chunk(NamedTuple):
         index = mask.nonzero()[0]
         return self.each_array(lambda array: array[index])
 
+    def present(self) -> "Chunk":
+        """Without the rows of weight zero."""
+        return self if self.weights is None else self.keep(self.weights > 0)
+
     def within(self, low: Array, high: Array) -> Array:
         """Which rows have `low <= x <= high` on every axis; the limits are `(members, d)`."""
         inside = None
