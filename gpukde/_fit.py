@@ -132,11 +132,14 @@ class Fit:
 
     def grid(self, size: Any, extent: Any) -> Grid:
         d, layout = self.sample.d, self.layout
-        sizes, estimate = read_size(layout.ordered(size), d, self.sample.members), self.estimate()
+        sizes, estimate = (
+            read_size(layout.ordered(size, "size"), d, self.sample.members),
+            self.estimate(),
+        )
         window = (
             None
             if extent is None
-            else read_extent(layout.ordered(extent), d, estimate.sample.members)
+            else read_extent(layout.ordered(extent, "extent"), d, estimate.sample.members)
         )
         nodes = estimate.nodes(sizes, window)
         check_size(nodes.sizes, self.sample.members)

@@ -6,8 +6,8 @@ import numpy as np
 
 from gpukde_kernels.rows import Array, Host
 
+from .layout import Layout
 from .options import Options, intervals, per_axis, refuse
-from .read import Layout
 from .sample import Sample, Window
 
 
@@ -22,12 +22,14 @@ class Support(NamedTuple):
             return None
         d, summary = sample.d, sample.summary
         low, high = intervals(
-            layout.ordered(options.bounds) if options.bounds is not None else (None, None),
+            layout.ordered(options.bounds, "bounds")
+            if options.bounds is not None
+            else (None, None),
             "bounds",
             d,
         )
         low, high = np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high)
-        period = per_axis(layout.ordered(options.period), "period", d)
+        period = per_axis(layout.ordered(options.period, "period"), "period", d)
         if ((period <= 0) | np.isinf(period)).any():
             raise ValueError(f"period must be positive and finite, not {options.period!r}")
         periodic, bounded = period > 0, np.isfinite(low) | np.isfinite(high)
