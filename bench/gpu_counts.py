@@ -71,7 +71,7 @@ CASES = {
 
 def count(case: Case) -> dict[str, Any]:
     """The `MEASURES`, their ceilings, and the opcodes that are executed most."""
-    backend, executed, adds = simulation().backend, Counter(), 0
+    backend, executed, adds, kernels = simulation().backend, Counter(), 0, []
     with patch.dict(_backends._loaded, cuda=backend), backend.xp.cuda.Device(SLICE):
         for sign, rows in ((-1, case.rows), (1, 2 * case.rows)):
             x = normal(rows, case.d)
@@ -79,12 +79,15 @@ def count(case: Case) -> dict[str, Any]:
             case.call(x)
             executed.update({key: sign * hits for key, hits in card.executed().items()})
             adds += sign * card.global_adds
+            kernels.append(sorted(set(card.launches)))
+    assert kernels[0] == kernels[1], f"the two sizes take different paths: {kernels}"
     extra = case.rows * case.pairs_per_row
     wide = sum(hits for (*_, is_float64), hits in executed.items() if is_float64)
     totals = executed.total(), wide, adds
     return {
         **{name: total / extra for name, total in zip(MEASURES, totals, strict=True)},
         "ceilings": dict(zip(MEASURES, case.ceilings, strict=True)),
+        "kernels": kernels[0],
         "commonest": {
             f"{kernel} {opcode}": round(hits / extra, 2)
             for (kernel, opcode, _), hits in executed.most_common(16)

@@ -35,6 +35,15 @@ def spread_nanoseconds(costs: Costs, reached: Sequence[float], cells: float = 0)
     return len(reached) * costs.row + runs * (costs.run + reached[-1] * costs.add)
 
 
+def _binning_nanoseconds(
+    costs: Costs, rows: float, shape: Sequence[int], binning: Binning, precise: bool = False
+) -> float:
+    reached = [binning.order] * len(shape)
+    if costs.spread:
+        return costs.spread(rows, shape, reached, 0.0 if precise else binning.noise)
+    return rows * spread_nanoseconds(costs, reached, math.prod(shape))
+
+
 def _reluctance(binning: Binning) -> float:
     """Each order is compiled at its first use, so small jobs keep to the most common one."""
     return 0.0 if binning.order == 4 else 40_000.0
@@ -59,14 +68,17 @@ def plan_grid(
     reach = kernel.reach(tol / d / 2)
     touched = [min(2 * reach / step, size) for step, size in zip(steps, sizes, strict=True)]
 
-    def stretched(reached: Sequence[float]) -> float:
+    def stretched(shape: Sequence[int], reached: Sequence[float]) -> float:
+        if costs.spread:
+            tried = [min(int(count) + 2, size) for count, size in zip(reached, shape, strict=True)]
+            return costs.spread(rows, shape, tried, 0.0)
         reached = [count + 1 for count in reached]
         return rows * (
             spread_nanoseconds(costs, reached)
             + costs.share * sum(reached) / (8 if kernel.compact else 1)
         )
 
-    best = GridPlan(stretched(touched) + nodes, None, (True,) * d, sizes)
+    best = GridPlan(stretched(sizes, touched) + nodes, None, (True,) * d, sizes)
     options = compact_binnings(kernel, tol / d) if kernel.compact else binnings(tol / d, 1)
     widest_first = sorted(range(d), key=lambda axis: -steps[axis])
     for count in range(1 + min(d - 1, sum(step > 1 for step in steps))):
@@ -77,7 +89,10 @@ def plan_grid(
             shape = tuple(sizes[j] if direct[j] else nodes_for(spans[j], binning) for j in range(d))
             cells = math.prod(shape)
             reached = [touched[j] if direct[j] else binning.order for j in range(d)]
-            cost = stretched(reached) if count else rows * spread_nanoseconds(costs, reached, cells)
+            if count:
+                cost = stretched(shape, reached)
+            else:
+                cost = _binning_nanoseconds(costs, rows, shape, binning)
             # Each pass shortens or lengthens one axis, and evaluates its own shares.
             taps, size = binning.density * (2 if kernel.compact else 9), float(cells)
             cost += cells * costs.cell
@@ -99,6 +114,7 @@ def plan_field(
     error: float,
     least_density: float = 0.0,
     members: int = 1,
+    precise: bool = False,
 ) -> tuple[float, Binning]:
     """Nanoseconds and binning for a field that `rows` are spread to or gathered from."""
     d, best = len(spans), None
@@ -109,8 +125,8 @@ def plan_field(
             break
         if binning.density < least_density:
             binning = binning._replace(density=least_density)
-        cells = math.prod(nodes_for(span, binning) for span in spans)
-        cost = rows * spread_nanoseconds(costs, [binning.order] * d, cells)
+        shape = [nodes_for(span, binning) for span in spans]
+        cells, cost = math.prod(shape), _binning_nanoseconds(costs, rows, shape, binning, precise)
         cost += _cell_nanoseconds(costs, 2 * d * cells, binning)
         cost += _reluctance(binning) / members
         rank = max(cells, MOST_CELLS // 2), cost

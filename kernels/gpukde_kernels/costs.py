@@ -1,5 +1,6 @@
 """What work costs on a back end, for the planner."""
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 
@@ -17,3 +18,6 @@ class Costs(NamedTuple):
     array_term: float = 10  # one axis of one term, in a sum made of array operations
     chunk: int = 1 << 16  # values for a chain of array operations, which stay in cache on a CPU
     portion: int = 1 << 19  # values for one call of a primitive, which repay the call
+    # Where `spread` has several paths: its time, from a member's rows, the lattice's shape, the
+    # nodes that a row reaches along each axis, and the noise. Otherwise the figures above give it.
+    spread: Callable[[float, Sequence[int], Sequence[int], float], float] | None = None

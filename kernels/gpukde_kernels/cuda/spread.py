@@ -1,8 +1,7 @@
-"""Binning: long members go through shared-memory tiles where `tiles.py` can take them.
+"""Binning, through tiles in shared memory wherever a member has the rows to repay them.
 
-Everything else is binned here, in float64. A thread owns one node of the patch that a row touches
-and walks many rows. So a warp's atomic adds fall on adjacent cells, a wide patch needs no more
-registers than a narrow one, and tied or sorted rows add up in a register until the cell changes.
+`tiling.py` cuts the lattice into tiles. If there are several, `partition.py` sorts the rows by
+tile. Then `tiles.py` adds them in fixed point where `noise` allows, and `nodes.py` in float64.
 """
 
 import math
@@ -13,15 +12,17 @@ import numpy as np
 
 from ..interface import Lattice, Tally
 from ..rows import Array, Host, Rows
-from . import tiles
-from .columns import Column, judge, read
-from .compiler import atomic_add, device, registers, unfused_product
+from . import nodes, partition, tiles
+from .columns import Column
 from .gpu import upload
-from .launch import Flag, Kernel, Pointer, flag, items
 from .pieces import pieces
-from .shares import FRAME, INVERSE_STEP, ORIGIN, STEP, UNIT, Axis, Table, frames_of, locate, share
-from .tally import Counters, count
-from .tasks import Tasks, share_out, walk
+from .places import ALIGNED, DOUBLE, SINGLE, SINGLE_FRAME, STRETCHED, Source, single_frames
+from .segments import Segments
+from .shares import FRAME, Axis, Table, frames_of
+from .tally import Counters
+from .tiling import Tiling, choose, shared_bytes
+
+Target = tuple[Array, Counters]
 
 
 def spread(
@@ -34,96 +35,68 @@ def spread(
     *,
     large_tiles: bool,
 ) -> tuple[Array, Tally]:
-    values, counters = cupy.zeros((len(rows.first), *shape)), Counters.zeros(len(rows.first))
+    size, d, room = len(rows.first), len(shape), shared_bytes(large_tiles)
+    values, counters = cupy.zeros((size, *shape)), Counters.zeros(size)
     reached = [table.shape[1] for table in tables]
     if unit is not None:
         spans = (unit / lattice.step).max(axis=0, initial=0) * reached + 2
         reached = np.minimum(spans, shape).astype(int).tolist()
-    patch = math.prod(reached)
-    tiled = unit is None and tiles.can_bin(shape, tables[0], noise)
-    all_frames, *coefficients = upload(frames_of(lattice, unit), *(t.astype(float) for t in tables))
-    all_frames = all_frames.reshape(len(rows.first), len(shape) * FRAME)
+    patch, rough = math.prod(reached), unit is None and tiles.is_like_a_spline(tables[0])
+    tiling = choose(shape, reached, noise if rough else 0, room)
+    if tiling and not tiling.repays(rows.counts.max(initial=0), patch):
+        tiling = None
+    fixed_point = tiling is not None and tiling.units > 0
+    singles = single_frames(lattice, shape, reached[0]) if fixed_point else None
+    frames, words, *coefficients = upload(
+        frames_of(lattice, unit),
+        np.zeros(1) if singles is None else singles.view(np.int64),
+        *(table.astype(float) for table in tables),
+    )
+    frames, words = frames.reshape(size, d * FRAME), words.view(np.float32)
     on_device = [Table(c, *table.shape) for c, table in zip(coefficients, tables, strict=True)]
-    for members, piece in pieces(rows, patch * (1 if tiled else sum(len(t) + 4 for t in tables))):
+    exactly = ALIGNED if unit is None else STRETCHED
+    for members, piece in pieces(rows, patch * (1 if fixed_point else d + 4)):
         axes = tuple(map(Axis, map(Column.of, piece.columns), on_device, shape, reached))
-        source = axes, Column.of(piece.weights), all_frames[members]
+        source = Source(axes, Column.of(piece.weights), frames[members], words, exactly)
         target = values[members], counters.take(members)
-        if tiled:
-            piece = tiles.bin_long_members(piece, source, target, tables[0], large_tiles)
-        table, lanes = share_out(piece, add_nodes.threads, patch)
-        if len(table):
-            tasks = Tasks(upload(table)[0], len(table), lanes)
-            work = len(table) * lanes * patch
-            add_nodes.over(work, *source, *target, tasks, patch, flag(unit is not None))
+        if tiling:
+            long, tiled = tiling.repays(piece.counts, patch), source
+            if singles is not None and all(axis.column.itemsize == 4 for axis in axes):
+                own = words[members.start * d * SINGLE_FRAME :]
+                tiled = source._replace(single_frames=own, way=SINGLE)
+            elif fixed_point:
+                tiled = source._replace(way=DOUBLE)
+            _add_in_tiles(_only(piece, long), tiled, target, tiling, tables[0], room)
+            piece = _only(piece, ~long)
+        if total := int(piece.counts.sum()):
+            nodes.add(source, Segments.of_members(piece), total, target, None, room)
     return values, counters.to_host()
 
 
-@Kernel
-def add_nodes(
-    axes: tuple[Axis, ...],
-    weights: Column,
-    frames: Pointer,
-    values: Pointer,
-    counters: Counters,
-    tasks: Tasks,
-    patch: int,
-    stretched: Flag,
+def _only(rows: Rows, chosen: Host) -> Rows:
+    return rows._replace(last=np.where(chosen, rows.last, rows.first))
+
+
+def _add_in_tiles(
+    rows: Rows, source: Source, target: Target, tiling: Tiling, table: Host, room: int
 ) -> None:
-    d = len(axes)
-    offsets = registers(np.int64)
-    for item in items(tasks.size * tasks.lanes * patch):
-        walker, rest = divmod(item, patch)
-        keeps_tally = rest == 0
-        for j in range(d):
-            rest, offsets[d - 1 - j] = divmod(rest, axes[d - 1 - j].reached)
-        member, first, last = walk(tasks, walker)
-        weight = bad = held = 0.0
-        held_cell = 0
-        for row in range(first, last, tasks.lanes):
-            cell, part, finite = member, 1.0, True
-            for j in range(d):
-                x, frame = read(axes[j].column, row), (member * d + j) * FRAME
-                if len(stretched):
-                    node, factor = _stretched_share(axes[j], frames, frame, x, offsets[j])
-                else:
-                    node, factor = _aligned_share(axes[j], frames, frame, x, offsets[j])
-                cell = cell * axes[j].nodes + node
-                part *= factor
-                finite &= math.isfinite(x)
-            row_weight, row_bad = judge(read(weights, row), finite)
-            weight += row_weight
-            bad += row_bad
-            if row_weight > 0 and part != 0:
-                if cell != held_cell and held != 0:
-                    atomic_add(values, held_cell, held)
-                    held = 0.0
-                held_cell = cell
-                held += row_weight * part
-        if held != 0:
-            atomic_add(values, held_cell, held)
-        if keeps_tally:
-            count(counters, member, walker, weight, bad)
+    def add(part: Rows) -> None:
+        # The copies go back to CuPy's pool on return, and the next part reuses their memory.
+        if tiling.tiles > 1:
+            copied, segments, _copies = partition.by_tile(part, source, tiling, target[1])
+        else:
+            copied, segments = source, Segments.of_members(part)
+        work = copied, segments, int(part.counts.sum()), target, tiling
+        if tiling.units:
+            tiles.add(*work, table, room)
+        else:
+            nodes.add(*work, room)
 
-
-@device
-def _aligned_share(
-    axis: Axis, frames: Pointer, frame: int, x: float, offset: int
-) -> tuple[int, float]:
-    first, t = locate(axis, frames, frame, x)
-    return first + offset, share(axis.table, offset, t) if first >= 0 else 0.0
-
-
-@device
-def _stretched_share(
-    axis: Axis, frames: Pointer, frame: int, x: float, offset: int
-) -> tuple[int, float]:
-    origin, unit, width = frames[frame + ORIGIN], frames[frame + UNIT], axis.table.width
-    reach = unfused_product(unit, 0.5 * width)
-    first = (x - reach - origin) * frames[frame + INVERSE_STEP]
-    index = offset + (int(min(first, axis.nodes - axis.reached)) if first > 0 else 0)
-    node = origin + unfused_product(float(index), frames[frame + STEP])
-    if not node - reach < x <= node + reach:
-        return index, 0.0
-    place = (x - node) / unit + 0.5 * width
-    whole = max(0, min(int(place), width - 1))
-    return index, share(axis.table, width - 1 - whole, place - whole)
+    total = int(rows.counts.sum())
+    words = partition.record_words(len(source.axes), source.way == SINGLE, rows.weights is not None)
+    parts = -(-total // partition.most_rows(words)) if tiling.tiles > 1 else min(total, 1)
+    earlier = rows.counts.cumsum() - rows.counts
+    for part in range(parts):
+        ends = [total * k // parts - earlier for k in (part, part + 1)]
+        first, last = (rows.first + np.clip(end, 0, rows.counts) for end in ends)
+        add(rows._replace(first=first, last=last))

@@ -1,229 +1,249 @@
-"""Binning through a tile in shared memory, for one and two dimensions.
+"""Binning into fixed-point tiles in shared memory, a thread to a row.
 
-Shared memory adds atomically at full speed only in 32-bit integers, so the tile is fixed point.
-A cell that wraps round carries 2³² into the global grid, and never needs an early flush. Rows
-outside the tile, very heavy ones and bad ones take a detour to the global grid. `banks.py` says
-how the tile is laid out.
-
-Positions are found in float64, since float32 cannot place a row within `noise` on a long lattice.
-Adding 2²⁰ leaves the cell in the upper word of the result and the fraction in the lower one, so
-nothing needs converting, and one unsigned comparison refuses far, infinite and NaN rows alike.
+Shared memory adds atomically at full speed only in 32-bit integers. A cell that wraps round
+carries 2³² into the global grid, and so never needs an early flush. `banks.py` says how a tile is
+laid out. Rows far heavier than the rest go straight to the grid.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy import float32, float64, int32, int64, uint32
+from numpy import float32, float64, int32, int64, uint32, uint64
 from numpy.polynomial.polynomial import polyval
 
-from ..rows import Host, Rows
+from ..rows import Array, Host
 from . import banks
-from .columns import Column, decode, fetch, judge, read
+from .columns import Column, decode, fetch, read
 from .compiler import (
     add_to_shared,
     atomic_add,
     barrier,
-    block,
     device,
-    fused,
+    instruction,
     registers,
     reinterpret,
     shared,
     thread,
     threads,
 )
-from .gpu import PLAIN_SHARED_BYTES, limits, upload
+from .gpu import limits
 from .launch import Flag, Kernel, Pointer, flag, repeated
-from .shares import FRAME, INVERSE_STEP, ORIGIN, Axis, locate
+from .places import Placed, Source, fraction_of, place
+from .segments import WARP, Segments, find, open_tile, part_of, row_at, stretch
+from .shares import FRAME, locate, share, tally_of
 from .tally import Counters, count
-from .tasks import cut, turns
-from .window import SCATTER, SURVEY_BYTES, survey
+from .tasks import turns
+from .tiling import WIDEST, Tiling
 
-WIDEST = 4  # a patch must fit in registers
-LEAST_ROWS = 1 << 14  # that repay placing, clearing and flushing a tile
-BLOCKS_PER_PROCESSOR = 2
-ONE = 2.0**20  # units for a row of mean weight
-HEAVIEST = float32(1024 * ONE)
-# The bits of a subnormal float32 are a whole number of its least value, so a product with this is
-# rounded to units by the multiplier, which is eight times as fast as the converter.
-SUBNORMAL_ONE = float32(ONE * 2.0**-149)
+HEAVIEST = float32(2**30)  # units
+# The bits of a subnormal float32 are a whole number of its least value, 2⁻¹⁴⁹. So a product with
+# that is rounded to units by the multiplier, which is eight times as fast as the converter.
+LEAST_VALUE = 2.0**-149
+LAST_FACTOR = float32(2.0**-75)  # the last axis's part of it, so that only one product rounds
 BATCH = 8  # coordinates that a thread has in flight
-SPLITTER = 2.0**20
-SPLITTER_WORD = int(float64(SPLITTER).view(int64)) >> 32
-ONE_BITS = int(float32(1).view(uint32))
+SAMPLES = 256  # of the weights in a tile, for their mean
+SCATTER = 2654435761  # Knuth's multiplicative hash, against data that repeats with the stride
 
 Coefficients = tuple[tuple[float32, ...], ...]  # per node, highest power first
 
+_lowest_bit = instruction("{ .reg .b64 t; brev.b64 t, $1; clz.b64 $0, t; }", (int32,), int64)
+_exchange = instruction(
+    "shfl.sync.bfly.b32 $0, $1, $2, 31, -1;", (uint32,), uint32, int32, pure=False
+)
+
 
 class Job(NamedTuple):
-    axes: tuple[Axis, ...]
-    weights: Column
-    frames: Pointer
+    source: Source
     values: Pointer
     table: Coefficients
+    tiling: Tiling
     layout: banks.Layout
+    amount: float32  # of a row without a weight
     weighted: Flag
 
 
 class Tile(NamedTuple):
-    """What one block knows about its tile."""
-
     corner: Pointer
     member: int
     quantum: float  # the weight of one unit
 
 
-def can_bin(shape: tuple[int, ...], table: Host, noise: float) -> bool:
+def is_like_a_spline(table: Host) -> bool:
     terms, width = table.shape
-    rounding = (2 + 0.625 * width ** len(shape)) / ONE  # of float32, and of every node to units
-    if len(shape) > 2 or not terms <= width <= min(WIDEST, *shape) or noise < rounding:
+    if not terms <= width <= WIDEST:
         return False
     shares = polyval(np.linspace(0, 1, 65), table)
-    return bool(shares.min() > -1e-9 and shares.max() < 1 + 1e-9)  # as B-splines are
+    return bool(shares.min() > -1e-9 and shares.max() < 1 + 1e-9)
 
 
-def bin_long_members(rows: Rows, source: Any, target: Any, table: Host, large: bool) -> Rows:
-    """Bin the members that repay a tile, and return the rows that are left."""
-    long = rows.counts >= LEAST_ROWS
-    if not long.any():
-        return rows
-    chosen = rows._replace(last=np.where(long, rows.last, rows.first))
-    blocks = BLOCKS_PER_PROCESSOR * limits().processors
-    length = max(LEAST_ROWS, -(-int(chosen.counts.sum()) // blocks))
-    length += -length % banks.BANKS  # keeps a warp's loads aligned
-    tasks, (axes, weights, frames), (values, counters) = cut(chosen, length), source, target
-    words = (limits().shared_bytes if large else PLAIN_SHARED_BYTES) // 4
-    layout = banks.fit([axis.nodes for axis in axes], table.shape[1], words, length)
-    padded = np.zeros((table.shape[1],) * 2, float32)
+def add(
+    source: Source,
+    segments: Segments,
+    rows: int,
+    target: tuple[Array, Counters],
+    tiling: Tiling,
+    table: Host,
+    room: int,
+) -> None:
+    d, width, processors = len(source.axes), table.shape[1], limits().processors
+    layout = banks.fit(tiling.spans, width, room // 4, rows // max(processors, segments.size))
+    words = layout.cells * layout.copies
+    segments, blocks = segments.spaced(rows, words, width**d, processors)
+    padded = np.zeros((width, width), float32)
     padded[: len(table)] = table
     coefficients = tuple(map(tuple, padded[::-1].T))
-    job = Job(axes, weights, frames, values, coefficients, layout, flag(weights.size > 0))
-    kernel = NARROW_KERNEL if len(axes) == 1 and not job.weighted else WIDE_KERNEL
-    size = max(SURVEY_BYTES, 4 * layout.cells * layout.copies)
-    kernel.launch(len(tasks), size, job, counters, *upload(tasks))
-    return rows._replace(last=np.where(long, rows.first, rows.last))
+    amount = float32(tiling.units * LEAST_VALUE / (float(LAST_FACTOR) if d > 1 else 1))
+    weighted = flag(source.weights.size > 0)
+    job = Job(source, target[0], coefficients, tiling, layout, amount, weighted)
+    kernel = NARROW_KERNEL if d == 1 and not weighted else WIDE_KERNEL
+    kernel.launch(blocks, 4 * words, job, segments, target[1])
 
 
-def add_tiles(job: Job, counters: Counters, tasks: Pointer) -> None:
-    member, first, last = tasks[3 * block()], tasks[3 * block() + 1], tasks[3 * block() + 2]
-    corner, words, layout = registers(int64), shared(uint32), job.layout
-    mean = survey(job.axes, job.weights, job.frames, member, first, last, layout.spans, corner)
-    tile = Tile(corner, member, (mean if len(job.weighted) else 1) / ONE)
-    for word in range(thread(), layout.cells * layout.copies, threads()):
-        words[word] = 0
-    barrier()
-    weight, bad = _scatter(job, tile, first + thread(), last)
-    count(counters, member, thread(), weight, bad)
-    barrier()
-    for cell in range(thread(), layout.cells, threads()):
-        units = banks.sum_of_copies(cell, layout.copies)
-        if units:
-            line, node = banks.place_of(layout, len(job.table), cell)
-            _add_to_grid(job, tile, line, node, float64(units))
+def add_tiles(job: Job, segments: Segments, counters: Counters) -> None:
+    corner, nodes, words, layout = registers(int32), registers(int32), shared(uint32), job.layout
+    low, high = stretch(segments)
+    segment = find(segments, low, 0, segments.size)
+    while low < high:
+        first, low = part_of(segments, segment, low, high)
+        if first < low:
+            row = row_at(segments, segment, first)
+            member = open_tile(segments, segment, job.tiling, corner)
+            mean = _mean_weight(job.source.weights, row, low - first) if len(job.weighted) else 1
+            tile = Tile(corner, member, mean / job.tiling.units)
+            for word in range(thread(), layout.cells * layout.copies, threads()):
+                words[word] = 0
+            barrier()
+            weight, bad = _scatter(job, tile, row + thread(), row + low - first)
+            count(counters, member, thread(), weight, bad)
+            barrier()
+            for cell in range(thread(), layout.cells, threads()):
+                units = banks.sum_of_copies(cell, layout.copies)
+                if units:
+                    banks.nodes_of(layout, len(job.table), cell, nodes)
+                    _add_to_grid(job, tile, nodes, float64(units))
+            barrier()  # before the next tile is cleared
+        segment += 1
 
 
 # As many threads as fit without spilling registers, to hide the latency of loads.
 NARROW_KERNEL, WIDE_KERNEL = Kernel(add_tiles, 1024), Kernel(add_tiles, 512)
 
 
+@device
+def _mean_weight(weights: Column, first: int, rows: int) -> float:
+    """Of a sample, which every warp takes for itself. It only sets the scale of the units."""
+    gap, sample, mean = max(1, rows // SAMPLES), thread() & WARP - 1, 0.0
+    while sample < SAMPLES:
+        weight = read(weights, first + (sample * gap + (sample * SCATTER >> 8) % gap) % rows)
+        mean += weight * (1 / SAMPLES) if 0 < weight < math.inf else 0.0
+        sample += WARP
+    for bit in range(5):
+        bits = reinterpret(uint64, mean)
+        low, high = _exchange(uint32(bits), 1 << bit), _exchange(uint32(bits >> 32), 1 << bit)
+        mean += reinterpret(float64, int64(high) << 32 | int64(low))
+    return mean
+
+
 class Batch(NamedTuple):
     """The rows that a thread has in its registers, and where it notes what became of them."""
 
     job: Job
+    tile: Tile
     lane: banks.Lane
-    frame: Pointer  # origin, scale and shift of each axis, then the units per weight
-    x: Pointer  # bits, axis after axis
-    w: Pointer
-    left: int32  # rows from the first of these to the thread's last
+    placed: Placed
+    weight_bits: Pointer
+    owned: Pointer  # per axis, the first nodes that are this tile's: for row 0, then for the rest
+    units_per_weight: float
     dither: float32
-    notes: Pointer  # MISSED has a bit per row, and WRAPPED a bit per node, the first highest
+    missed: Pointer  # one entry, with a bit per row
     weight: Pointer  # one entry: of the rows that fit
 
 
-MISSED, WRAPPED = range(2)
+@device
+def _batch_size(job: Job) -> int:
+    return BATCH // len(job.source.axes) if len(job.source.axes) < 3 else 1
 
 
 @device
 def _scatter(job: Job, tile: Tile, row: int, last: int) -> tuple[float, float]:
     """Add this thread's rows to the tile, and return their tally."""
-    d, width = len(job.axes), len(job.table)
-    frame, size = registers(float64), BATCH // d
-    for j in range(d):
-        entry = (tile.member * d + j) * FRAME
-        frame[3 * j] = job.frames[entry + ORIGIN]
-        frame[3 * j + 1] = job.frames[entry + INVERSE_STEP]
-        frame[3 * j + 2] = SPLITTER + 1 - 0.5 * width - tile.corner[j]
-    frame[3 * d] = 1 / tile.quantum
+    source, d, size = job.source, len(job.source.axes), _batch_size(job)
     lane = banks.Lane(registers(int32), registers(int32))
-    banks.plan_lane(job.layout, width, lane)
-    x, w, notes, weight = registers(int64), registers(int64), registers(int64), registers(float64)
+    placed = Placed(registers(int64), registers(int32), registers(float32))
+    banks.plan_lane(job.layout, len(job.table), lane)
+    bits, owned = registers(int64), registers(uint32)
+    missed, weight = registers(int32), registers(float64)
+    for j in range(d):
+        firsts = source.axes[j].nodes - len(job.table) + 1
+        owned[j] = owned[d + j] = min(job.tiling.strides[j], firsts - tile.corner[j])
     left, seed = int32(turns(row, last, threads())), uint32(row * SCATTER)
-    weight[0], bad = 0 if len(job.weighted) else left, 0.0
+    weight[0], bad, scale = 0 if len(job.weighted) else left, 0.0, 1 / tile.quantum
+    step, taken = threads(), int32(size)
     while left > 0:
-        for j in range(d):
-            fetch(job.axes[j].column, row, threads(), left, size, x, j * size)
+        if left < size:  # the last few go one at a time, which spares the others a test each
+            step, taken, owned[d] = 0, int32(1), 0
         if len(job.weighted):
-            fetch(job.weights, row, threads(), left, size, w, 0)
-        notes[MISSED], notes[WRAPPED], seed = 0, 0, uint32(seed * 1664525 + 1013904223)
-        _add_batch(Batch(job, lane, frame, x, w, left, _fraction(seed), notes, weight))
-        _carry(job, tile, frame, row, notes[WRAPPED])
-        missed, k = int32(notes[MISSED] & (1 << (left if left < size else size)) - 1), 0
-        while missed:
-            while not missed & 1:  # so that lanes with different rows take the detour together
-                missed, k = int32(missed >> 1), k + 1
-            row_weight, row_bad = _detour(job, tile, row + k * threads())
+            fetch(source.weights, row, step, size, size, bits, 0)
+        place(source, tile.member, tile.corner, row, step, size, placed)
+        missed[0], seed = 0, uint32(seed * 1664525 + 1013904223)
+        dither = fraction_of(seed)
+        _add_batch(Batch(job, tile, lane, placed, bits, owned, scale, dither, missed, weight))
+        others, k = int32(missed[0] & (1 << taken) - 1), 0
+        while others:
+            while not others & 1:  # so that lanes with different rows are dealt with together
+                others, k = int32(others >> 1), k + 1
+            row_weight, row_bad = tally_of(source.axes, source.weights, row + k * step)
             weight[0] += row_weight if len(job.weighted) else row_weight - 1
             bad += row_bad
-            missed = int32(missed - 1)
-        row, left = row + size * threads(), int32(left - size)
+            if len(job.weighted) and row_weight > 0 and float32(row_weight * scale) > HEAVIEST:
+                _add_heavy_row(job, tile.member, row + k * step, row_weight)
+            others = int32(others - 1)
+        row, left = row + taken * threads(), int32(left - taken)
     return weight[0], bad
 
 
-@device
-def _place(frame: Pointer, axis: int, x: float) -> tuple[int32, float32]:
-    """The first node of a patch in the tile, and its `t`."""
-    bits = reinterpret(int64, fused(x - frame[3 * axis], frame[3 * axis + 1], frame[3 * axis + 2]))
-    return int32((bits >> 32) - SPLITTER_WORD), _fraction(uint32(bits))
+class Patch(NamedTuple):
+    """One row's nodes, in the order in which its lane visits them."""
+
+    batch: Batch
+    amount: float32
+    shares: Pointer
+    addresses: Pointer  # each axis's part
+    wrapped: Pointer  # one entry, with a bit per visit, the first highest
 
 
 @device
 def _add_row(k: int, batch: Batch) -> None:
-    """It has no branch, so that the rows' waits overlap. A row that misses adds zeros."""
-    job = batch.job
-    d, width = len(job.axes), len(job.table)
-    if k >= BATCH // d:
+    job, size = batch.job, _batch_size(batch.job)
+    d, width = len(job.source.axes), len(job.table)
+    if k >= size:
         return
-    nodes, t, fits = registers(int32), registers(float32), k < batch.left
+    firsts, fits, amount, weight = registers(int32), True, job.amount, 0.0
     for j in range(d):
-        x = decode(job.axes[j].column, batch.x[j * (BATCH // d) + k])
-        nodes[j], t[j] = _place(batch.frame, j, x)
-        fits &= uint32(nodes[j]) <= uint32(job.layout.spans[j] - width)
-    amount = SUBNORMAL_ONE
+        firsts[j] = batch.placed.nodes[j * size + k]
+        fits &= uint32(firsts[j]) < batch.owned[d + j if k else j]
     if len(job.weighted):
-        weight = decode(job.weights, batch.w[k])
-        amount = float32(weight * batch.frame[3 * d])
+        weight = decode(job.source.weights, batch.weight_bits[k])
+        amount = float32(weight * batch.units_per_weight)
         fits &= (weight >= 0) & (amount <= HEAVIEST)
-        batch.weight[0] += weight if fits else 0.0
+    if not fits:
+        batch.missed[0] |= 1 << k
+        return
+    if len(job.weighted):
+        batch.weight[0] += weight
+    shares, addresses, wrapped = registers(float32), registers(int32), registers(int64)
     for j in range(d):
-        nodes[j] = nodes[j] if fits else int32(0)
-    carries = _add_patch(batch, nodes, t, amount if fits else float32(0))
-    batch.notes[MISSED] |= 0 if fits else 1 << k
-    batch.notes[WRAPPED] = batch.notes[WRAPPED] << _patch_size(job) | int64(carries)
+        for node in range(width):
+            shares[j * width + node] = _share(job.table, node, batch.placed.t[j * size + k])
+        banks.order_visits(job.layout, batch.lane, width, j, firsts[j], shares, addresses)
+    wrapped[0] = 0
+    _add_planes(Patch(batch, amount, shares, addresses, wrapped))
+    if wrapped[0]:
+        _carry(job, batch.tile, firsts, wrapped[0])
 
 
 _add_batch = repeated(_add_row, BATCH)
-
-
-@device
-def _patch_size(job: Job) -> int:
-    return len(job.table) * len(job.table) if len(job.axes) == 2 else len(job.table)
-
-
-@device
-def _fraction(word: uint32) -> float32:
-    """`word / 2³²`, rounded down to 23 bits."""
-    return reinterpret(float32, uint32(word >> 9 | ONE_BITS)) - float32(1)
 
 
 @device
@@ -235,73 +255,66 @@ def _share(table: Coefficients, node: int, t: float32) -> float32:
 
 
 @device
-def _add_patch(batch: Batch, nodes: Pointer, t: Pointer, amount: float32) -> uint32:
-    """Returns a bit for each visit, set where the cell wrapped."""
-    job = batch.job
-    d, width = len(job.axes), len(job.table)
-    shares, places = registers(float32), registers(int32)
-    for j in range(d):
-        for k in range(width):
-            shares[j * width + k] = _share(job.table, k, t[j])
-        banks.order_visits(job.layout, batch.lane, width, j, nodes[j], shares, places)
+def _add_plane(plane: int, patch: Patch) -> None:
+    job, shares, addresses = patch.batch.job, patch.shares, patch.addresses
+    d, width = len(job.source.axes), len(job.table)
+    if plane >= (width if d == 3 else 1):
+        return
+    amount, start = patch.amount * shares[plane] if d == 3 else patch.amount, (d - 1) * width
     carries = uint32(0)
-    for line in range(width if d == 2 else 1):
-        part = amount * shares[line] if d == 2 else amount
-        for k in range((d - 1) * width, d * width):
+    for line in range(width if d > 1 else 1):
+        part, address = amount, addresses[plane] if d == 3 else int32(0)
+        if d > 1:
+            part *= shares[start - width + line]
+            address = int32(address + addresses[start - width + line])
+        for k in range(start, start + width):
             if len(job.weighted):  # rounding at random keeps light rows unbiased
-                units = uint32(max(part * shares[k] + batch.dither, float32(0)))
+                units = uint32(max(part * shares[k] + patch.batch.dither, float32(0)))
             else:
-                units = reinterpret(uint32, abs(part) * abs(shares[k]))
-            address = int32(places[k] + (places[line] if d == 2 else 0))
-            carries = add_to_shared(address, units, carries)
-    return carries
+                last = abs(shares[k]) * LAST_FACTOR if d > 1 else abs(shares[k])
+                units = reinterpret(uint32, abs(part) * last)
+            carries = add_to_shared(int32(address + addresses[k]), units, carries)
+    patch.wrapped[0] = patch.wrapped[0] << width * width | int64(carries)
+
+
+_add_planes = repeated(_add_plane, WIDEST)
 
 
 @device
-def _carry(job: Job, tile: Tile, frame: Pointer, row: int, wrapped: int) -> None:
-    """Give the grid what the cells lost by wrapping, in the batch that starts at `row`."""
-    d, width = len(job.axes), len(job.table)
-    nodes = registers(int64)
+def _carry(job: Job, tile: Tile, firsts: Pointer, wrapped: int) -> None:
+    """Give the grid what a patch's cells lost by wrapping."""
+    d, width, nodes = len(job.source.axes), len(job.table), registers(int32)
     while wrapped:
-        lowest = wrapped & -wrapped
-        bit = (reinterpret(uint32, float32(lowest)) >> 23 & 255) - 127
-        k, visit = divmod(BATCH // d * _patch_size(job) - 1 - int64(bit), _patch_size(job))
-        for j in range(d):
-            first = _place(frame, j, read(job.axes[j].column, row + k * threads()))[0]
-            turn = visit % width if j == d - 1 else visit // width
-            nodes[j] = banks.visited(job.layout, width, j, first, turn)
-        _add_to_grid(job, tile, nodes[0], nodes[d - 1], 2.0**32)
-        wrapped ^= lowest
+        rest = _lowest_bit(wrapped)
+        for back in range(d):
+            rest, from_last = banks.divide(rest, width)
+            j = d - 1 - back
+            nodes[j] = banks.visited(job.layout, width, j, firsts[j], width - 1 - from_last)
+        _add_to_grid(job, tile, nodes, 2.0**32)
+        wrapped &= wrapped - 1
 
 
 @device
-def _add_to_grid(job: Job, tile: Tile, line: int, node: int, units: float) -> None:
-    """`line` counts only in two dimensions."""
-    axes, index = job.axes, tile.member
-    if len(axes) == 2:
-        index = index * axes[0].nodes + tile.corner[0] + line
-    index = index * axes[-1].nodes + tile.corner[len(axes) - 1] + node
+def _add_to_grid(job: Job, tile: Tile, nodes: Pointer, units: float) -> None:
+    index = tile.member
+    for j in range(len(job.source.axes)):
+        index = index * job.source.axes[j].nodes + tile.corner[j] + nodes[j]
     atomic_add(job.values, index, units * tile.quantum)
 
 
 @device
-def _detour(job: Job, tile: Tile, row: int) -> tuple[float, float]:
-    """Add a row straight to the global grid, and return its tally."""
-    axes, table = job.axes, job.table
-    d, width = len(axes), len(table)
-    t = registers(float32)
-    index, finite, inside = tile.member, True, True
+def _add_heavy_row(job: Job, member: int, row: int, weight: float) -> None:
+    axes, t, firsts = job.source.axes, registers(float64), registers(int64)
+    d, width, patch = len(axes), len(job.table), 1
     for j in range(d):
-        x = read(axes[j].column, row)
-        node, t[j] = locate(axes[j], job.frames, (tile.member * d + j) * FRAME, x)
-        index = index * axes[j].nodes + node
-        finite &= math.isfinite(x)
-        inside &= node >= 0
-    weight, bad = judge(read(job.weights, row), finite)
-    if inside and weight > 0:
-        for line in range(width if d == 2 else 1):
-            part = _share(table, line, t[0]) if d == 2 else float32(1)
-            for k in range(width):
-                share = max(part * _share(table, k, t[d - 1]), float32(0))
-                atomic_add(job.values, index + line * axes[-1].nodes + k, weight * share)
-    return weight, bad
+        frame = (member * d + j) * FRAME
+        firsts[j], t[j] = locate(axes[j], job.source.frames, frame, read(axes[j].column, row))
+        patch *= width if firsts[j] >= 0 else 0
+    while patch:
+        patch -= 1
+        index, part, rest = member, weight, int32(patch)
+        for j in range(d):
+            rest, k = banks.divide(rest, width)
+            index = index * axes[j].nodes + firsts[j] + k
+            part *= share(axes[j].table, k, t[j])
+        atomic_add(job.values, index, max(part, 0.0))

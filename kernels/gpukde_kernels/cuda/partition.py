@@ -1,0 +1,204 @@
+"""Copying rows into the order of their tiles: a counting sort in two passes, with no wait.
+
+Each block keeps a cursor per tile in shared memory. The first pass only counts, and a cumulative
+sum turns the counts into the places where the second pass writes. A block's rows for a tile lie
+together, so its scattered stores fill whole sectors in the cache before they reach memory.
+
+Rows outside the lattice are tallied and left behind.
+"""
+
+import math
+from typing import NamedTuple
+
+import cupy
+import numpy as np
+from numpy import float32, float64, int32, int64, uint32, uint64
+
+from ..rows import Array, Rows
+from .columns import Column, read
+from .compiler import (
+    barrier,
+    block,
+    device,
+    instruction,
+    registers,
+    reinterpret,
+    shared,
+    shared_start,
+    thread,
+    threads,
+)
+from .gpu import limits, upload
+from .launch import Kernel, Pointer, repeated
+from .places import ALIGNED, SINGLE, STRETCHED, Placed, Source, place
+from .segments import WARP, Segments
+from .shares import FRAME, first_node, tally_of
+from .tally import Counters, count
+from .tasks import cut, turns
+from .tiling import LEAST_ROWS, MOST_NODES, MOST_SORTED_AXES, Tiling
+
+SCRATCH_BYTES = 1 << 28  # for the copies
+BLOCKS_PER_PROCESSOR = 2
+BATCH = 4  # rows that a thread has in flight
+TASK = 5  # entries: member, first row, last row, its first tile's count, and the step to the next
+
+_increment = instruction("red.shared.add.u32 [$0], 1;", (), int32, pure=False)
+_advance = instruction("atom.shared.add.u32 $0, [$1], 1;", (uint32,), int32, pure=False)
+
+
+class Sorter(NamedTuple):
+    source: Source
+    counts: tuple[int, ...]  # of tiles, along each axis
+    multipliers: tuple[int, ...]  # with `shifts`, they divide a node by the tiles' stride
+    shifts: tuple[int, ...]
+    records: Pointer
+    words: int  # in a record: coordinates, in pairs if they are float32, and then any weight
+    moving: int  # 0 in the first pass
+
+
+def record_words(d: int, single: bool, weighted: bool) -> int:
+    return (-(-d // 2) if single else d) + weighted
+
+
+def most_rows(words: int) -> int:
+    """That are sorted at once."""
+    return SCRATCH_BYTES // (8 * words)
+
+
+def by_tile(
+    rows: Rows, source: Source, tiling: Tiling, counters: Counters
+) -> tuple[Source, Segments, Array]:
+    """The copies, their segments, and the array that they live in."""
+    total, tiles, single = int(rows.counts.sum()), tiling.tiles, source.way == SINGLE
+    length = max(LEAST_ROWS, -(-total // (BLOCKS_PER_PROCESSOR * limits().processors)))
+    tasks = cut(rows, length + -length % WARP)
+    # Counts are kept by member, then tile, then task.
+    members, earlier, each = np.unique(tasks[:, 0], return_index=True, return_counts=True)
+    slots = np.arange(len(tasks)) + np.repeat(earlier * (tiles - 1), each)
+    heads = np.r_[(earlier[:, None] * tiles + each[:, None] * np.arange(tiles)).ravel(), -1]
+    table, heads, members = upload(np.c_[tasks, slots, each.repeat(each)], heads, members)
+
+    words = record_words(len(source.axes), single, source.weights.size > 0)
+    records, counts = cupy.empty((total, words), int64), cupy.zeros(len(tasks) * tiles + 1, int64)
+    # Granlund and Montgomery, "Division by invariant integers using multiplication", theorem 4.2.
+    shifts = tuple((stride * MOST_NODES - 1).bit_length() for stride in tiling.strides)
+    multipliers = tuple(-(-(1 << a) // b) for a, b in zip(shifts, tiling.strides, strict=True))
+    sorter = Sorter(source, tiling.counts, multipliers, shifts, records, words, 0)
+    KERNEL.launch(len(tasks), 4 * tiles, sorter, table, counts, tiles, counters)
+    places = counts.cumsum()
+    KERNEL.launch(len(tasks), 4 * tiles, sorter._replace(moving=1), table, places, tiles, counters)
+
+    def column(offset: int, itemsize: int) -> Column:
+        return Column(records.data.ptr + offset, 8 * words, total, itemsize)
+
+    size, starts = 4 if single else 8, places[heads]
+    axes = tuple(axis._replace(column=column(j * size, size)) for j, axis in enumerate(source.axes))
+    weights = column(8 * words - 8, 8) if source.weights.size else source.weights
+    segments = Segments(starts, starts, members, len(starts) - 1, tiles)
+    return source._replace(axes=axes, weights=weights), segments, records
+
+
+class Batch(NamedTuple):
+    sorter: Sorter
+    member: int
+    row: int
+    step: int  # 0 if there is only one row
+    placed: Placed
+    weights: Pointer
+    outside: Pointer  # one entry, with a bit per row
+
+
+def sort_rows(
+    sorter: Sorter, tasks: Pointer, places: Pointer, tiles: int, counters: Counters
+) -> None:
+    task, cursors, source = TASK * block(), shared(uint32), sorter.source
+    member, row, slot, pitch = tasks[task], tasks[task + 1], tasks[task + 3], tasks[task + 4]
+    for tile in range(thread(), tiles, threads()):
+        cursors[tile] = places[slot + tile * pitch] if sorter.moving else 0
+    barrier()
+    row += thread()
+    left, weight, bad = int32(turns(row, tasks[task + 2], threads())), 0.0, 0.0
+    placed = Placed(registers(int64), registers(int32), registers(float32))
+    weights, outside = registers(float64), registers(int32)
+    while left > 0:
+        taken = BATCH if left >= BATCH else 1
+        batch = Batch(sorter, member, row, threads() * (taken > 1), placed, weights, outside)
+        outside[0] = 0
+        _load(batch)
+        _sort_batch(batch)
+        missed, at = outside[0] if sorter.moving else int32(0), row
+        while missed:
+            if missed & 1:
+                row_weight, row_bad = tally_of(source.axes, source.weights, at)
+                weight, bad = weight + row_weight, bad + row_bad
+            missed, at = int32(missed >> 1), at + threads()
+        row, left = row + taken * threads(), int32(left - taken)
+    count(counters, member, thread(), weight, bad)
+    barrier()
+    if not sorter.moving:
+        for tile in range(thread(), tiles, threads()):
+            places[1 + slot + tile * pitch] = cursors[tile]
+
+
+KERNEL = Kernel(sort_rows, 512)
+
+
+@device
+def _load(batch: Batch) -> None:
+    source, corner = batch.sorter.source, registers(int32)
+    for k in range(BATCH):
+        batch.weights[k] = 0
+    if batch.sorter.moving and source.weights.size:
+        for k in range(BATCH):
+            batch.weights[k] = read(source.weights, batch.row + k * batch.step)
+    for j in range(len(source.axes)):
+        corner[j] = 0
+    place(source, batch.member, corner, batch.row, batch.step, BATCH, batch.placed)
+    if source.way >= ALIGNED:
+        _place_exactly(batch)
+
+
+@device
+def _place_axis_exactly(j: int, batch: Batch) -> None:
+    source, d = batch.sorter.source, len(batch.sorter.source.axes)
+    if j < d:
+        frame, stretched = (batch.member * d + j) * FRAME, source.way == STRETCHED
+        for k in range(j * BATCH, j * BATCH + BATCH):
+            x = reinterpret(float64, batch.placed.bits[k])
+            node = first_node(source.axes[j], source.frames, frame, x, stretched)[0]
+            batch.placed.nodes[k] = node if abs(x) < math.inf else -1
+
+
+_place_exactly = repeated(_place_axis_exactly, MOST_SORTED_AXES)
+
+
+@device
+def _sort_row(k: int, batch: Batch) -> None:
+    sorter, axes, bits = batch.sorter, batch.sorter.source.axes, batch.placed.bits
+    d, tile, inside = len(axes), int32(0), True
+    if k and not batch.step:
+        return
+    for j in range(d):
+        node = uint32(batch.placed.nodes[j * BATCH + k])
+        inside &= node <= uint32(axes[j].nodes - axes[j].reached)
+        index = uint64(node) * uint64(uint32(sorter.multipliers[j])) >> uint64(sorter.shifts[j])
+        tile = int32(tile * sorter.counts[j] + int32(index))
+    if not inside:
+        batch.outside[0] |= 1 << k
+        return
+    if not sorter.moving:
+        _increment(shared_start() + 4 * tile)
+        return
+    start = int64(_advance(shared_start() + 4 * tile)) * int64(uint32(sorter.words))
+    if sorter.source.way == SINGLE:
+        for pair in range((d + 1) // 2):
+            low, high = bits[2 * pair * BATCH + k], bits[min(2 * pair + 1, d - 1) * BATCH + k]
+            sorter.records[start + pair] = low | high << 32
+    else:
+        for j in range(d):
+            sorter.records[start + j] = bits[j * BATCH + k]
+    if sorter.source.weights.size:
+        sorter.records[start + sorter.words - 1] = reinterpret(int64, batch.weights[k])
+
+
+_sort_batch = repeated(_sort_row, BATCH)
