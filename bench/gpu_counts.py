@@ -19,6 +19,7 @@ from simulated_gpu.card import SLICE, card
 import gpukde
 from gpukde import _backends
 from gpukde._estimators.grids import binned
+from gpukde._inputs.sample import Sample
 from gpukde_kernels.rows import Rows
 
 PLANNED_ROWS = 10**9
@@ -45,7 +46,10 @@ def summarize(x: Any) -> None:
 
 def grid(size: int, bandwidth: float, x: Any) -> None:
     plan = binned._plan
-    with patch.object(binned, "_plan", lambda m, _, *rest: plan(m, np.r_[PLANNED_ROWS], *rest)):
+    with (
+        patch.object(binned, "_plan", lambda m, _, *rest: plan(m, np.r_[PLANNED_ROWS], *rest)),
+        patch.object(Sample, "summary", None),  # only fewer rows than cells repay finding the range
+    ):
         gpukde.density(x, size, (-6, 6), bandwidth=bandwidth)
 
 

@@ -19,13 +19,17 @@ from .launch import Pointer
 BANKS = 32
 # Copies stay under half the memory, because the cache that loads pass through gets the rest.
 COPIED_SHARE = 7 / 16
+THIRD = 2**32 // 3 + 1
 
 _add_float64 = instruction("red.shared.add.f64 [$0], $1;", (), int32, float64, pure=False)
+# Numba would widen these to 64 bits.
+_multiply_add = instruction("mad.lo.s32 $0, $1, $2, $3;", (int32,), int32, int32, int32)
+_high_word = instruction("mul.hi.u32 $0, $1, $2;", (int32,), int32, int32)
 
 
 class Layout(NamedTuple):
     squares: tuple[int, ...]  # along each axis
-    pitches: tuple[int, ...]  # bytes from one to the next
+    pitches: tuple[uint32, ...]  # bytes from one to the next; in one dimension, between nodes
     cells: int  # with the unused ones that complete the squares
     copies: int  # a power of two
     copy_bits: int
@@ -36,7 +40,8 @@ def fit(spans: tuple[int, ...], width: int, words: int, rows: int) -> Layout:
     squares, patch = tuple(-(-span // width) for span in spans), width ** len(spans)
     cells = math.prod(squares) * patch
     copies = copies_for(cells, words, rows)
-    pitches = tuple(4 * copies * patch * math.prod(squares[j + 1 :]) for j in range(len(spans)))
+    size = 4 * copies * (patch if len(spans) > 1 else 1)
+    pitches = tuple(uint32(size * math.prod(squares[j + 1 :])) for j in range(len(spans)))
     return Layout(squares, pitches, cells, copies, copies.bit_length() - 1)
 
 
@@ -98,12 +103,15 @@ def order_visits(
     start = axis * width
     if len(layout.squares) == 1:
         for k in range(width):
-            out[k] = first * (4 * layout.copies) + lane.bases[k]
+            out[k] = _multiply_add(first, layout.pitches[0], lane.bases[k])
         return
+    turn = int32(0)
     for k in range(start, start + width):
-        square = opaque(divide(first + lane.leads[k], width)[0])
-        out[k] = opaque(int32(square * layout.pitches[axis] + lane.bases[k]))
-    turn = int32(width - 1 - divide(first + lane.leads[start], width)[1])
+        node = int32(first + lane.leads[k])
+        square = _high_word(node, THIRD) if width == 3 else opaque(divide(node, width)[0])
+        out[k] = _multiply_add(square, layout.pitches[axis], lane.bases[k])
+        if k == start:
+            turn = int32(width - 1 - node + square * width)
     before = registers(float32)
     for bit in range(1, min(width, 3)):  # registers have no run-time index
         for k in range(width):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import cupy
 import numpy as np
-from numpy import float32, float64, int32, int64, uint32, uint64
+from numpy import float32, float64, int32, int64, uint32
 
 from ..rows import Array, Rows
 from .columns import Column, read
@@ -21,6 +21,7 @@ from .compiler import (
     block,
     device,
     instruction,
+    opaque,
     registers,
     reinterpret,
     shared,
@@ -32,7 +33,7 @@ from .gpu import limits, upload
 from .launch import Kernel, Pointer, repeated
 from .places import ALIGNED, SINGLE, STRETCHED, Placed, Source, place
 from .segments import WARP, Segments
-from .shares import FRAME, first_node, tally_of
+from .shares import FRAME, Axis, first_node, tally_of
 from .tally import Counters, count
 from .tasks import cut, turns
 from .tiling import LEAST_ROWS, MOST_NODES, MOST_SORTED_AXES, Tiling
@@ -44,15 +45,36 @@ TASK = 5  # entries: member, first row, last row, its first tile's count, and th
 
 _increment = instruction("red.shared.add.u32 [$0], 1;", (), int32, pure=False)
 _advance = instruction("atom.shared.add.u32 $0, [$1], 1;", (uint32,), int32, pure=False)
+# `tile * count + (node * multiplier >> shift)`. Numba would widen every step to 64 bits.
+_refine = instruction(
+    "{ .reg .u64 w; .reg .u32 i; mul.wide.u32 w, $3, $4; shr.u64 w, w, $5; cvt.u32.u64 i, w;"
+    " mad.lo.u32 $0, $1, $2, i; }",
+    (uint32,),
+    *[uint32] * 5,
+)
+
+
+class Cuts(NamedTuple):
+    """The tiles along one axis."""
+
+    count: uint32
+    last: uint32  # the last node at which a patch may start
+    multiplier: uint32  # with `shift`, it divides a node by the tiles' stride
+    shift: uint32
+
+    @classmethod
+    def of(cls, axis: Axis, count: int, stride: int) -> "Cuts":
+        # Granlund and Montgomery, "Division by invariant integers using multiplication", 4.2.
+        shift = (stride * MOST_NODES - 1).bit_length()
+        multiplier = -(-(1 << shift) // stride)
+        return cls(*map(uint32, (count, axis.nodes - axis.reached, multiplier, shift)))
 
 
 class Sorter(NamedTuple):
     source: Source
-    counts: tuple[int, ...]  # of tiles, along each axis
-    multipliers: tuple[int, ...]  # with `shifts`, they divide a node by the tiles' stride
-    shifts: tuple[int, ...]
+    cuts: tuple[Cuts, ...]
     records: Pointer
-    words: int  # in a record: coordinates, in pairs if they are float32, and then any weight
+    words: uint32  # in a record: coordinates, in pairs if they are float32, and then any weight
     moving: int  # 0 in the first pass
 
 
@@ -80,10 +102,8 @@ def by_tile(
 
     words = record_words(len(source.axes), single, source.weights.size > 0)
     records, counts = cupy.empty((total, words), int64), cupy.zeros(len(tasks) * tiles + 1, int64)
-    # Granlund and Montgomery, "Division by invariant integers using multiplication", theorem 4.2.
-    shifts = tuple((stride * MOST_NODES - 1).bit_length() for stride in tiling.strides)
-    multipliers = tuple(-(-(1 << a) // b) for a, b in zip(shifts, tiling.strides, strict=True))
-    sorter = Sorter(source, tiling.counts, multipliers, shifts, records, words, 0)
+    cuts = tuple(map(Cuts.of, source.axes, tiling.counts, tiling.strides))
+    sorter = Sorter(source, cuts, records, uint32(words), 0)
     KERNEL.launch(len(tasks), 4 * tiles, sorter, table, counts, tiles, counters)
     places = counts.cumsum()
     KERNEL.launch(len(tasks), 4 * tiles, sorter._replace(moving=1), table, places, tiles, counters)
@@ -103,6 +123,7 @@ class Batch(NamedTuple):
     member: int
     row: int
     step: int  # 0 if there is only one row
+    cursors: int32  # their address
     placed: Placed
     weights: Pointer
     outside: Pointer  # one entry, with a bit per row
@@ -119,10 +140,10 @@ def sort_rows(
     row += thread()
     left, weight, bad = int32(turns(row, tasks[task + 2], threads())), 0.0, 0.0
     placed = Placed(registers(int64), registers(int32), registers(float32))
-    weights, outside = registers(float64), registers(int32)
+    weights, outside, start = registers(float64), registers(int32), opaque(shared_start())
     while left > 0:
         taken = BATCH if left >= BATCH else 1
-        batch = Batch(sorter, member, row, threads() * (taken > 1), placed, weights, outside)
+        batch = Batch(sorter, member, row, threads() * (taken > 1), start, placed, weights, outside)
         outside[0] = 0
         _load(batch)
         _sort_batch(batch)
@@ -174,22 +195,21 @@ _place_exactly = repeated(_place_axis_exactly, MOST_SORTED_AXES)
 
 @device
 def _sort_row(k: int, batch: Batch) -> None:
-    sorter, axes, bits = batch.sorter, batch.sorter.source.axes, batch.placed.bits
-    d, tile, inside = len(axes), int32(0), True
+    sorter, bits = batch.sorter, batch.placed.bits
+    d, tile, inside = len(sorter.cuts), uint32(0), True
     if k and not batch.step:
         return
     for j in range(d):
-        node = uint32(batch.placed.nodes[j * BATCH + k])
-        inside &= node <= uint32(axes[j].nodes - axes[j].reached)
-        index = uint64(node) * uint64(uint32(sorter.multipliers[j])) >> uint64(sorter.shifts[j])
-        tile = int32(tile * sorter.counts[j] + int32(index))
+        node, cuts = uint32(batch.placed.nodes[j * BATCH + k]), sorter.cuts[j]
+        inside &= node <= cuts.last
+        tile = _refine(tile, cuts.count, node, cuts.multiplier, cuts.shift)
     if not inside:
         batch.outside[0] |= 1 << k
         return
     if not sorter.moving:
-        _increment(shared_start() + 4 * tile)
+        _increment(batch.cursors + 4 * tile)
         return
-    start = int64(_advance(shared_start() + 4 * tile)) * int64(uint32(sorter.words))
+    start = int64(_advance(batch.cursors + 4 * tile)) * int64(sorter.words)
     if sorter.source.way == SINGLE:
         for pair in range((d + 1) // 2):
             low, high = bits[2 * pair * BATCH + k], bits[min(2 * pair + 1, d - 1) * BATCH + k]

@@ -18,11 +18,10 @@ def describe(arguments: tuple[Any, ...], flat: list[Any]) -> Signature:
     for argument in arguments:
         if isinstance(argument, tuple):
             signature.append((type(argument), describe(argument, flat)))
-        elif isinstance(argument, int | np.integer):
-            signature.append("int64")
-            flat.append(np.int64(argument))
-        elif isinstance(argument, float | np.float32):
-            flat.append(np.float64(argument) if isinstance(argument, float) else argument)
+        elif isinstance(argument, int | float | np.integer | np.float32):
+            wide = np.float64 if isinstance(argument, float) else np.int64
+            narrow = isinstance(argument, np.float32 | np.uint32)  # the two that keep their width
+            flat.append(argument if narrow else wide(argument))
             signature.append(flat[-1].dtype.name)
         elif isinstance(argument, np.ndarray) or not argument.flags.c_contiguous:
             raise TypeError("a kernel takes only contiguous device arrays")

@@ -21,6 +21,7 @@ from .compiler import (
     barrier,
     device,
     instruction,
+    opaque,
     registers,
     reinterpret,
     shared,
@@ -176,7 +177,7 @@ def _scatter(job: Job, tile: Tile, row: int, last: int) -> tuple[float, float]:
     missed, weight = registers(int32), registers(float64)
     for j in range(d):
         firsts = source.axes[j].nodes - len(job.table) + 1
-        owned[j] = owned[d + j] = min(job.tiling.strides[j], firsts - tile.corner[j])
+        owned[j] = owned[d + j] = opaque(int32(min(job.tiling.strides[j], firsts - tile.corner[j])))
     left, seed = int32(turns(row, last, threads())), uint32(row * SCATTER)
     weight[0], bad, scale = 0 if len(job.weighted) else left, 0.0, 1 / tile.quantum
     step, taken = threads(), int32(size)
@@ -251,7 +252,7 @@ def _share(table: Coefficients, node: int, t: float32) -> float32:
     total = table[node][0]
     for power in range(1, len(table)):
         total = total * t + table[node][power]
-    return total
+    return abs(total)  # rounding may leave a share of 0 a little below
 
 
 @device
@@ -269,10 +270,10 @@ def _add_plane(plane: int, patch: Patch) -> None:
             address = int32(address + addresses[start - width + line])
         for k in range(start, start + width):
             if len(job.weighted):  # rounding at random keeps light rows unbiased
-                units = uint32(max(part * shares[k] + patch.batch.dither, float32(0)))
+                units = uint32(part * shares[k] + patch.batch.dither)
             else:
-                last = abs(shares[k]) * LAST_FACTOR if d > 1 else abs(shares[k])
-                units = reinterpret(uint32, abs(part) * last)
+                last = shares[k] * LAST_FACTOR if d > 1 else shares[k]
+                units = reinterpret(uint32, part * last)
             carries = add_to_shared(int32(address + addresses[k]), units, carries)
     patch.wrapped[0] = patch.wrapped[0] << width * width | int64(carries)
 
