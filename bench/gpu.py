@@ -94,6 +94,7 @@ def check_tiles(machine: Machine, large: bool) -> None:
         compare.check_spread(gpu, compare.normal(n, len(shape), "f4"), shape, width)
         compare.check_spread(gpu, compare.normal(n, len(shape)), shape, width, weights)
         compare.check_spread(gpu, np.full((10 * n, len(shape)), 0.1), shape, width)
+    compare.check_spread(gpu, compare.normal(n, 3, "f4"), (70, 60, 80), 4)
 
 
 def check_primitive(machine: Machine, name: str) -> None:
@@ -149,10 +150,9 @@ def check_library(machine: Machine, name: str) -> Findings | None:
 
 def time_density(machine: Machine, d: int) -> Findings:
     xp, clock = machine.xp, machine.milliseconds
-    x = machine.sample(machine.rows // (10 if d == 3 else 1), d)
+    x = machine.sample(machine.rows // (2 if d == 3 else 1), d)
     ms = {"x.sum()": clock(x.sum), "normal": clock(lambda: density(x))}
     ms["mode"] = clock(lambda: gpukde.mode(x, bandwidth=CASES[d][1]))
-    ms["default bandwidth and extent"] = clock(lambda: gpukde.density(x))
     for name, make in {
         "all equal": lambda: xp.full_like(x, 0.1),
         "sorted": lambda: x[xp.argsort(x[:, 0])],
@@ -170,8 +170,21 @@ def time_density(machine: Machine, d: int) -> Findings:
         "x.sum(), GB/s": x.nbytes / ms["x.sum()"] / 1e6,
         "normal / x.sum()": ms["normal"] / ms["x.sum()"],
         "all equal / normal": ms["all equal"] / ms["normal"],
-        "targets": {1: "2 and 2", 2: "5 and 2", 3: "none"}[d],
+        "targets": {1: "2 and 2", 2: "5 and 2", 3: "20 and 2"}[d],
     }
+
+
+def time_rules(machine: Machine, d: int) -> Findings:
+    """Calls that choose their own bandwidth and extent, and so read the rows more than once."""
+    x = machine.sample(machine.rows, d)
+    found: Findings = {"x.sum(), ms": machine.milliseconds(x.sum)}
+    for name, call in {
+        "default": partial(gpukde.density, x),
+        "Scott": partial(gpukde.density, x, bandwidth="scott"),
+    }.items():
+        found[f"{name}, plan"] = str(call().plan)
+        found[f"{name} / x.sum()"] = machine.milliseconds(call) / found["x.sum(), ms"]
+    return found | {"targets": {1: "6 and 4", 2: "12 and 10"}[d]}
 
 
 def time_peer(machine: Machine, d: int) -> Findings:
@@ -255,6 +268,7 @@ STEPS: dict[str, Callable[[Machine], Findings | None]] = {
     "check tiles, large": partial(check_tiles, large=True),
     "check density": check_public,
     **{f"time {d}-D": partial(time_density, d=d) for d in CASES},
+    **{f"time {d}-D, default and Scott": partial(time_rules, d=d) for d in (1, 2)},
     "check streaming": check_streaming,
     "check 2^31 rows": check_huge,
     "time host data": time_host,

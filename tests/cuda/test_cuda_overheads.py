@@ -3,11 +3,15 @@
 Launches are those of the back end's own kernels; CuPy's array operations are not counted.
 """
 
+from importlib import import_module
+
 import numpy as np
 import pytest
 from comparisons import NOISE, SPLINES, lattice_over, normal, rows_of
 
 import gpukde
+from gpukde._plan.kernels import GAUSSIAN
+from gpukde._plan.lattices import plan_grid
 from gpukde_kernels.interface import Sums
 
 
@@ -60,18 +64,20 @@ def test_a_call_with_every_default(simulated, cost, call, shape):
     assert waits <= 20
 
 
-@pytest.mark.parametrize(("d", "size", "bandwidth"), [(1, 1024, 0.05), (2, 512, 0.07)])
-def test_a_billion_rows_are_planned_for_tiles(simulated, monkeypatch, d, size, bandwidth):
-    """The speed targets need a lattice whose busy part fits in shared memory."""
-    gpu, can_bin = simulated.backend, simulated.module("tiles").can_bin
-
-    def inspect(rows, lattice, shape, tables, noise, unit=None):
-        assert unit is None
-        assert can_bin(shape, tables[0], noise)
-        assert (4.5 / lattice.step).prod() < 227 * 1024 / 4  # ±2.25 standard deviations
-        raise NotImplementedError("the plan is all that is wanted")
-
-    monkeypatch.setattr(gpu, "spread", inspect)
-    x = gpu.xp.broadcast_to(gpu.xp.zeros((1, d), "f4"), (10**9, d))
-    with pytest.raises(NotImplementedError, match="the plan"):
-        gpukde.density(x, size, (-6, 6), bandwidth=bandwidth)
+@pytest.mark.parametrize("device", ["HOPPER", "ADA", "TURING"])
+@pytest.mark.parametrize("rows", [10**7, 10**9])
+@pytest.mark.parametrize(
+    ("d", "size", "bandwidth"),
+    [(1, 1024, 0.05), (2, 512, 0.07), (2, 512, 0.03), (2, 512, 0.015), (3, 128, 0.15)],
+)
+def test_large_samples_are_planned_for_fixed_point(simulated, device, rows, d, size, bandwidth):
+    gpu, tiling = simulated.backend, simulated.module("tiling")
+    with gpu.xp.cuda.Device(getattr(import_module("simulated_gpu.card"), device)):
+        spacing = [12 / bandwidth + 9] * d, [12 / size / bandwidth] * d
+        _, binning, direct, shape = plan_grid(
+            gpu.costs, rows, *spacing, (size,) * d, GAUSSIAN, 1e-3
+        )
+        tiles = tiling.choose(shape, [binning.order] * d, binning.noise, tiling.shared_bytes(True))
+    assert not any(direct)
+    assert tiles.units
+    assert tiles.repays(rows, binning.order**d)

@@ -14,11 +14,15 @@ def bin_normal(gpu):
 
 
 def bin_tied(gpu):
-    check_spread(gpu, np.full((1_000_000, 1), 0.03), (301,), 2)
+    check_spread(gpu, np.full((300_000, 1), 0.03), (301,), 2)
 
 
 def bin_wide(gpu):
     check_spread(gpu, np.linspace(-7, 7, 100_000)[:, None], (20_000,), 2)
+
+
+def bin_sorted(gpu):
+    check_spread(gpu, normal(100_000, 1), (100_000,), 2)
 
 
 def summarize(gpu):
@@ -52,14 +56,26 @@ FAULTS = {
         RACE,
     ),
     "a plain add": (
-        "spread",
-        "atomic_add(values, held_cell, held)\n                    held",
-        "values[held_cell] += held\n                    held",
+        "nodes",
+        "atomic_add(job.values, cell, amount)",
+        "job.values[cell] += amount",
         bin_untiled,
         RACE,
     ),
-    "no barrier after the survey": ("window", "barrier()\n    return", "return", bin_normal, RACE),
-    "no barrier before flushing": ("tiles", "bad)\n    barrier()", "bad)", bin_normal, RACE),
+    "no barrier before sorting": (
+        "partition",
+        "barrier()\n    row",
+        "row",
+        bin_sorted,
+        f"{RACE}|{UNWRITTEN}",
+    ),
+    "no barrier before flushing": (
+        "tiles",
+        "bad)\n            barrier()",
+        "bad)",
+        bin_normal,
+        RACE,
+    ),
     "no barrier in a reduction": (
         "summarize",
         "        barrier()\n",
@@ -75,8 +91,8 @@ FAULTS = {
         "divergent",
     ),
     "a tile not cleared": ("tiles", "words[word] = 0", "pass", bin_normal, UNWRITTEN),
-    "a wrong carry": ("tiles", "visit % width if", "0 if", bin_tied, WRONG),
-    "one past a tile": ("tiles", "spans[j] - width)", "spans[j] - width + 1)", bin_wide, OUTSIDE),
+    "a wrong carry": ("tiles", "width - 1 - from_last", "from_last", bin_tied, WRONG),
+    "one past a tile": ("tiles", "opaque(int32(min(", "opaque(int32(1 + min(", bin_wide, OUTSIDE),
     "index -1": ("filter", "max(0, -first)", "max(0, -first - 1)", passes, OUTSIDE),
     "no opting in": ("launch", "> PLAIN_SHARED_BYTES", "< 0", bin_wide, "illegal shared memory"),
     "an empty block": ("launch", "(self.threads,)", "(0,)", passes, "illegal block size"),

@@ -30,3 +30,12 @@ def test_it_carries_on_after_a_failure(tmp_path):
     assert done.returncode == 1
     assert "failure" in report["steps"]["time 1-D"]
     assert "versions" in report["steps"]["machine"]
+
+
+def test_counts_keep_under_their_ceilings(tmp_path):
+    done, report = run(tmp_path, "--count", "--only", "summarize", "grid-1d")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "add_tiles" in report["grid-1d"]["kernels"]
+    for case in report.values():
+        assert case["instructions"] > 5
+        assert all(case[name] <= ceiling for name, ceiling in case["ceilings"].items()), case

@@ -14,6 +14,7 @@ from ..rows import Host
 from .columns import Column, decode, fetch, fetch_as
 from .compiler import device, fused, instruction, registers, reinterpret
 from .launch import Pointer
+from .narrow import fma
 from .shares import FRAME, INVERSE_STEP, ORIGIN, Axis
 from .tiling import MOST_NODES
 
@@ -29,8 +30,7 @@ SPLITTER = float(MOST_NODES)  # leaves 26 bits of a float64 for the fraction
 SPLITTER_BITS = int(float64(SPLITTER).view(int64))
 ONE_BITS = int(float32(1).view(uint32))
 
-_fused = instruction("fma.rn.f32 $0, $1, $2, $3;", (float32,), float32, float32, float32)
-_fused_down = instruction("fma.rm.f32 $0, $1, $2, $3;", (float32,), float32, float32, float32)
+_fma_down = instruction("fma.rm.f32 $0, $1, $2, $3;", (float32,), float32, float32, float32)
 
 
 class Source(NamedTuple):
@@ -84,12 +84,12 @@ def place(
             scale, whole = frames[at + SCALE], frames[at + WHOLE]
             for k in range(j * count, j * count + count):
                 y = x[k] - frames[at + ANCHOR]
-                small = _fused(y, frames[at + SCALE_REST], frames[at + FRACTION])
+                small = fma(y, frames[at + SCALE_REST], frames[at + FRACTION])
                 # Rounding down never carries a position over a node.
-                rounded = _fused_down(_fused_down(y, scale, small), float32(1), whole)
+                rounded = _fma_down(_fma_down(y, scale, small), float32(1), whole)
                 out.bits[k] = reinterpret(uint32, x[k])
                 out.nodes[k] = reinterpret(int32, rounded) - int32(ROUNDER_BITS + corner[j])
-                out.t[k] = _fused(y, scale, whole - rounded) + small
+                out.t[k] = fma(y, scale, whole - rounded) + small
         return
     for j in range(d):
         fetch(axes[j].column, row, step, count, count, out.bits, j * count)

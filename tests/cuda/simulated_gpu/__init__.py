@@ -24,7 +24,6 @@ _numbers = itertools.count(1)
 
 class Simulation:
     def __init__(self, source=SOURCE):
-        # The name is a part of each variant's key in the disk cache.
         self.package = f"gpukde_kernels.simulated_cuda_{0 if source == SOURCE else next(_numbers)}"
         spec = importlib.util.spec_from_file_location(self.package, source / "__init__.py")
         sys.modules[self.package] = package = importlib.util.module_from_spec(spec)
@@ -38,6 +37,9 @@ class Simulation:
             del sys.modules["cupy"]
             if real is not None:
                 sys.modules["cupy"] = real
+        if source != SOURCE:  # or the disk cache would give it the kernels of another copy
+            texts = (path.read_text() for path in sorted(source.glob("*.py")))
+            self.module("cache")._SOURCES += "".join(texts)
         toolchain.attach(self.module("compiler"), self.module("launch"))
 
     def module(self, name):
