@@ -31,10 +31,11 @@ def test_tiles_agree_with_numpy(gpu, shape, width):
 
 
 @pytest.mark.parametrize(
-    ("shape", "width"), [((3000,), 1), ((3000,), 2), ((300, 300), 3), ((90, 70), 4), ((9, 8, 7), 4)]
+    ("shape", "width"),
+    [((3000,), 1), ((3000,), 2), ((300, 300), 3), ((90, 70), 4), ((30, 28, 27), 4)],
 )
 def test_tied_rows_wrap_their_cells_many_times(gpu, shape, width):
-    check_spread(gpu, np.full((2 * N, len(shape)), 0.123, "f4"), shape, width)
+    check_spread(gpu, np.full((8 * N // len(shape), len(shape)), 0.123, "f4"), shape, width)
 
 
 def test_the_heaviest_rows_that_fit_do_not_overflow(gpu):

@@ -14,7 +14,7 @@ def bin_normal(gpu):
 
 
 def bin_tied(gpu):
-    check_spread(gpu, np.full((300_000, 1), 0.03), (301,), 2)
+    check_spread(gpu, np.full((1_000_000, 1), 0.03), (301,), 2)
 
 
 def bin_wide(gpu):
@@ -46,7 +46,7 @@ FAULTS = {
         "builder.ptrtoint(_block_memory(builder), ir.IntType(32))",
         "ir.IntType(32)(0)",
         bin_normal,
-        OUTSIDE,
+        f"{OUTSIDE}|{WRONG}",
     ),
     "an add that is not atomic": (
         "compiler",

@@ -33,7 +33,7 @@ def test_it_carries_on_after_a_failure(tmp_path):
 
 
 def test_counts_keep_under_their_ceilings(tmp_path):
-    done, report = run(tmp_path, "--count", "--only", "summarize", "grid-1d")
+    done, report = run(tmp_path, "--count", "--only", "grid-1d", "grid-2d-scott")
     assert done.returncode == 0, done.stdout + done.stderr
     assert "add_tiles" in report["grid-1d"]["kernels"]
     for case in report.values():

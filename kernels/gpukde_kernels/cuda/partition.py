@@ -45,7 +45,7 @@ TASK = 5  # entries: member, first row, last row, its first tile's count, and th
 
 _increment = instruction("red.shared.add.u32 [$0], 1;", (), int32, pure=False)
 _advance = instruction("atom.shared.add.u32 $0, [$1], 1;", (uint32,), int32, pure=False)
-# `tile * count + (node * multiplier >> shift)`. Numba would widen every step to 64 bits.
+# `tile * tiles + (node * multiplier >> shift)`. Numba would widen every step to 64 bits.
 _refine = instruction(
     "{ .reg .u64 w; .reg .u32 i; mul.wide.u32 w, $3, $4; shr.u64 w, w, $5; cvt.u32.u64 i, w;"
     " mad.lo.u32 $0, $1, $2, i; }",
@@ -57,17 +57,17 @@ _refine = instruction(
 class Cuts(NamedTuple):
     """The tiles along one axis."""
 
-    count: uint32
+    tiles: uint32
     last: uint32  # the last node at which a patch may start
     multiplier: uint32  # with `shift`, it divides a node by the tiles' stride
     shift: uint32
 
     @classmethod
-    def of(cls, axis: Axis, count: int, stride: int) -> "Cuts":
+    def of(cls, axis: Axis, tiles: int, stride: int) -> "Cuts":
         # Granlund and Montgomery, "Division by invariant integers using multiplication", 4.2.
         shift = (stride * MOST_NODES - 1).bit_length()
         multiplier = -(-(1 << shift) // stride)
-        return cls(*map(uint32, (count, axis.nodes - axis.reached, multiplier, shift)))
+        return cls(*map(uint32, (tiles, axis.nodes - axis.reached, multiplier, shift)))
 
 
 class Sorter(NamedTuple):
@@ -201,8 +201,8 @@ def _sort_row(k: int, batch: Batch) -> None:
         return
     for j in range(d):
         node, cuts = uint32(batch.placed.nodes[j * BATCH + k]), sorter.cuts[j]
-        inside &= node <= cuts.last
-        tile = _refine(tile, cuts.count, node, cuts.multiplier, cuts.shift)
+        inside &= bool(node <= cuts.last)
+        tile = _refine(tile, cuts.tiles, node, cuts.multiplier, cuts.shift)
     if not inside:
         batch.outside[0] |= 1 << k
         return

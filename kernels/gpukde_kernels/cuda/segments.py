@@ -32,7 +32,8 @@ class Segments(NamedTuple):
         """One for each member that has rows."""
         members = np.flatnonzero(rows.counts)
         starts = np.r_[0, rows.counts[members].cumsum()]
-        return cls(*upload(starts, rows.first[members].astype(np.int64), members), len(members), 1)
+        starts, firsts, owners = upload(starts, rows.first[members].astype(np.int64), members)
+        return cls(starts, firsts, owners, len(members), 1)
 
     def spaced(self, rows: int, cells: int, patch: int, most: int) -> tuple["Segments", int]:
         """With gaps for tiles of this many cells; and how many blocks to start, up to `most`."""
