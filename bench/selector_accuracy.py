@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 from KDEpy import bw_selection
+from scipy import stats
 from statsmodels.nonparametric import bandwidths
 from statsmodels.nonparametric.kernel_density import KDEMultivariate
 
@@ -39,6 +40,15 @@ MARRON_WAND = {
 }
 # The last is the narrowest and lightest, and has the highest mode.
 CLUSTERS = [(0.55, (0, 0, 0), 1.0), (0.35, (12, 5, -9), 0.7), (0.1, (-8, 14, 10), 0.2)]
+# Each law, the share of rows that are replaced by zeros, and a stretch away from its singularities.
+SINGULAR = {
+    "U-shape": (stats.johnsonsb(0, 0.1), 0, (0.2, 0.8)),
+    "Arcsine": (stats.arcsine(), 0, (0.2, 0.8)),
+    "Pole": (stats.gamma(0.5), 0, (0.3, 2)),
+    "Exponential": (stats.expon(), 0, (0.4, 3)),
+    "Uniform": (stats.uniform(), 0, (0.15, 0.85)),
+    "60% zeros": (stats.gamma(5), 0.6, (2, 9)),
+}
 NODES, EXTENT = 8192, (-6, 6)
 MOST_FOR_ALL_PAIRS = 1000
 
@@ -49,7 +59,7 @@ def statsmodels_search(x, rule):
 
 RULES = {
     rule: partial(gpukde.bandwidth, rule=rule)
-    for rule in ("auto", "isj", "sj", "lscv", "mlcv", "silverman", "scott")
+    for rule in ("fixed", "isj", "sj", "lscv", "mlcv", "silverman", "scott")
 } | {
     "KDEpy ISJ": lambda x: bw_selection.improved_sheather_jones(x[:, None]),
     "KDEpy silverman": lambda x: bw_selection.silvermans_rule(x[:, None]),
@@ -94,6 +104,14 @@ def modes_found(rule, d, n, repeats):
     return int(np.sum(np.linalg.norm(gpukde.mode(x, bandwidth=rule) - centre, axis=1) < sd))
 
 
+def error_beside_singularity(law, zeros, stretch, rule, repeats=20, n=4000):
+    """The mean relative error of the density over the stretch."""
+    rng, points = np.random.default_rng(0), np.linspace(*stretch, 50)
+    x = law.rvs((repeats, n, 1), random_state=rng) * (rng.random((repeats, n, 1)) >= zeros)
+    found = gpukde.KDE(x, bandwidth=rule, method="exact").pdf(points)
+    return np.mean(abs(found / ((1 - zeros) * law.pdf(points)) - 1))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=4)
@@ -110,10 +128,14 @@ def main():
         print("|---|---|---|---|")
         for name, error, ratio in zip(rules, overall, worst, strict=True):
             print(f"| {name} | {error:.3g} | {error / np.nanmin(overall):.3f} | {ratio:.2f} |")
-    print("\n| Highest mode found, of 20 | auto | silverman |\n|---|---|---|")
+    print("\n| Highest mode found, of 20 | fixed | silverman |\n|---|---|---|")
     for d, n in ((2, 1000), (2, 20_000), (3, 1000), (3, 20_000)):
-        found = [str(modes_found(rule, d, n, 20)) for rule in ("auto", "silverman")]
+        found = [str(modes_found(rule, d, n, 20)) for rule in ("fixed", "silverman")]
         print(f"| {d}-D, n = {n:,} | {' | '.join(found)} |", flush=True)
+    print("\n| Relative error | fixed | isj | silverman |\n|---|---|---|---|")
+    for name, case in SINGULAR.items():
+        errors = [error_beside_singularity(*case, r) for r in ("fixed", "isj", "silverman")]
+        print(f"| {name} | {' | '.join(f'{error:.0%}' for error in errors)} |")
 
 
 if __name__ == "__main__":

@@ -4,10 +4,10 @@ The quantile at `p` is the mean of the inverse distribution function over a stre
 starts at `p (1 − 1/n)`, with Kish's `n`. At equal weights that is NumPy's default.
 
 Small members are sorted. Large ones are binned, again and more finely if need be, until the error
-is under 0.05% of the distance from the lowest wanted quantile to the highest.
+is under 0.05% of the distance from the lowest wanted quantile to the highest, or 2 ulps.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,8 +21,11 @@ from .splines import spline_table
 
 MOST_SORTED = 1 << 16
 BINS = 1 << 15
-RESOLVED_BINS = 2048
+ACCURACY = 5e-4
+MOST_ROUNDS = 600  # each gains 4 times or more; ordinary samples take one, and outliers one more
 MARGIN = 0.0137 / BINS  # so that round values do not fall on the edges of bins
+
+Settled = Callable[[Host, Host], Host]  # from quantiles and their errors, the members that are done
 
 
 def quantiles(sample: Sample, levels: Sequence[float]) -> Host:
@@ -33,12 +36,24 @@ def quantiles(sample: Sample, levels: Sequence[float]) -> Host:
         large = ~sample.sortable(MOST_SORTED)
         if large.any():
             for members in portions(np.flatnonzero(large), BINS // 2, sample.backend.costs):
-                result[members, axis] = _by_binning(column.take(members), np.array(levels))
+                part = column.take(members)
+                starts, stretch = stretches(part.summary.weight, part.effective_size, levels)
+                result[members, axis] = by_binning(part, starts, stretch, _resolved)
         if not large.all():
             members = np.flatnonzero(~large)
             small = column.take(members) if large.any() else column
             result[members, axis] = _by_sorting(small, np.array(levels))
     return result
+
+
+def stretches(weight: Host, size: Host, levels: Any) -> tuple[Host, Host]:
+    """The weight below each level's stretch, `(members, levels)`, and the weight in it."""
+    stretch = (weight / size)[:, None]
+    return np.multiply(levels, size[:, None] - 1) * stretch, stretch
+
+
+def _resolved(found: Host, error: Host) -> Host:
+    return 2 * error.max(axis=1) <= ACCURACY * (found[:, -1] - found[:, 0])
 
 
 def histograms(
@@ -57,7 +72,6 @@ def _by_sorting(sample: Sample, levels: Host) -> Host:
     def sort(members: Members) -> None:
         part = sample.take(members)
         x, weights = part.padded()
-        size = part.effective_size[:, None]
         if weights is None:
             place = to_backend(levels * (part.counts[:, None] - 1))
             below = place.astype(np.int64)
@@ -68,9 +82,8 @@ def _by_sorting(sample: Sample, levels: Host) -> Host:
             order = xp.argsort(x[0], axis=1)
             x, weights = (xp.take_along_axis(a, order, 1) for a in (x[0], weights))
             edges = xp.cumsum(weights, axis=1)
-            stretch = to_backend(part.summary.weight[:, None] / size)
-            starts = to_backend(levels * (size - 1)) * stretch
-            found = _average(xp, x, edges - weights, edges, starts, stretch)
+            wanted = stretches(part.summary.weight, part.effective_size, levels)
+            found = _average(xp, x, edges - weights, edges, *map(to_backend, wanted))
         result[members] = sample.backend.to_host(found)
 
     jobs = [
@@ -97,44 +110,55 @@ def _average(
     return xp.stack(found, axis=1)
 
 
-def _by_binning(sample: Sample, levels: Host) -> Host:
-    summary, size = sample.summary, sample.effective_size[:, None]
-    stretch = summary.weight[:, None] / size
-    starts = levels * (size - 1) * stretch
-    low, high, below = summary.low, summary.high, np.zeros((sample.members, 1))
-    floor, ceiling = np.full_like(low, -np.inf), np.full_like(low, np.inf)
-    result, members = low + 0 * levels, np.arange(sample.members)
-    while True:
-        going = (low < high)[:, 0]
-        members, low, high, below, floor, ceiling = (
-            a[going] for a in (members, low, high, below, floor, ceiling)
-        )
-        if not len(members):
-            return result
-        part = sample.take(members)
-        margin = np.maximum(MARGIN * (high - low), np.spacing(np.maximum(-low, high)))
-        edge = np.maximum(low - margin, floor)
-        step = np.maximum((np.minimum(high + 2 * margin, ceiling) - edge) / BINS, 1e-300)
-        noise = 1e-5 if sample.like.weights is None else 0.0
-        masses = histograms(part, edge + step / 2, step, BINS, 1, noise)
-        masses = np.rint(masses) if noise else masses  # counts, which are whole
-        after = below + masses.cumsum(axis=1)
-        centres = edge + step / 2 + step * np.arange(BINS)
-        wanted, length = starts[members], stretch[members]
-        result[members] = found = _average(np, centres, after - masses, after, wanted, length)
+def by_binning(
+    column: Sample, starts: Host, stretch: Host, settled: Settled, bins: int = BINS
+) -> Host:
+    """`(members, levels)`: the inverse distribution function's mean over each stretch of weight.
 
-        first = np.sum(after <= wanted[:, :1] + 1e-9 * length, axis=1, keepdims=True)
-        last = np.sum(after < wanted[:, -1:] + (1 - 1e-9) * length, axis=1, keepdims=True)
-        vague = (found[:, -1:] - found[:, :1] < RESOLVED_BINS * step)[:, 0]
-        stuck = vague & ((last - first > BINS // 4) | (step < 4 * np.spacing(abs(edge))))[:, 0]
-        if stuck.any():
-            result[members[stuck]] = _by_sorting(part.take(np.flatnonzero(stuck)), levels)
-        vague &= ~stuck
-        if not vague.any():
-            return result
-        below = np.take_along_axis(after - masses, np.minimum(first, BINS - 1), 1)[vague]
-        floor, ceiling = (edge + first * step)[vague], (edge + (last + 1) * step)[vague]
-        members = members[vague]
-        inside = sample.take(members).summarize((floor, ceiling))
-        low, high = inside.low, inside.high
-        result[members] = low
+    Each round bins a window, and shrinks it to the bins that hold the stretch. Levels share their
+    window, and so their pass, for as long as they lie close together in it.
+    """
+    ones, whole = np.ones(starts.shape), column.summary
+    state = np.array([whole.low, whole.high - whole.low, *np.zeros((3, len(ones), 1))]) * ones
+    found, error, floor, ceiling = state[:4]  # and last, the weight under the floor
+    floor[:], ceiling[:] = -np.inf, np.inf
+    noise = 1e-5 if column.like.weights is None else 0.0
+    for number in range(MOST_ROUNDS):
+        going = (error > 0) & ~(settled(found, error)[:, None] & (number > 0))
+        if not going.any():
+            break
+        while len(members := np.flatnonzero(going.any(axis=1))):
+            bottom, top, under = state[2:, members, going[members].argmax(axis=1), None]
+            some = going[members] & (floor[members] == bottom) & (ceiling[members] == top)
+            going[members] &= ~some
+            part, wanted, length = column.take(members), starts[members], stretch[members]
+            rows = part.summarize((bottom, top)) if number else part.summary
+            low, high = np.minimum(rows.low, top), np.maximum(rows.high, bottom)
+            spacing = np.spacing(np.maximum(abs(low), abs(high)))
+            margin = np.maximum(MARGIN * (high - low), spacing)
+            edge = np.maximum(low - margin, bottom)
+            step = np.maximum((high + 2 * margin - edge) / bins, np.maximum(4 * spacing, 1e-300))
+            masses = histograms(part, edge + step / 2, step, bins, 1, noise)
+            masses = np.rint(masses) if noise else masses  # counts, which are whole
+            after = under + masses.cumsum(axis=1)
+
+            # The outermost bins stand for the outermost rows, which makes ties and gaps exact.
+            x = edge + step * np.arange(0.5, bins)
+            x = np.where(x - step / 2 <= low, low, np.where(x + step / 2 >= high, high, x))
+            first = np.sum(after[:, None] <= (wanted + 1e-9 * length)[..., None], axis=2)
+            last = np.sum(after[:, None] < (wanted + (1 - 1e-9) * length)[..., None], axis=2)
+            outer = (first == 0) | (edge + (last + 1) * step >= high)
+            final = (last - first > bins // 4) | (step <= 4 * spacing) | (low >= high)
+            least = np.where(some, first, bins).min(axis=1, keepdims=True)
+            most = np.where(some, last, 0).max(axis=1, keepdims=True)
+            close = most - least <= bins // 4
+            first, last = np.where(close, least, first), np.where(close, most, last)
+            closer = [
+                _average(np, x, after - masses, after, wanted, length),
+                np.where(final, 0, np.where(outer, step, step / 2)),
+                edge + first * step,
+                edge + (last + 1) * step,
+                np.take_along_axis(after - masses, np.minimum(first, bins - 1), 1),
+            ]
+            state[:, members] = np.where(some, closer, state[:, members])
+    return found

@@ -18,7 +18,8 @@ from .marginal import Zoom, fade, heaviest, sharpest, stands_out
 from .spectra import Spectra, robust_deviation
 
 # The rows within a bandwidth of the outermost, at an edge and at a pole. A normal tail has 1 to 3.
-EDGE_ROWS, POLE_ROWS = 10.5, 3.5
+# With 10, the last tooth of Marron and Wand's smooth comb passes for an edge 9 times in 10.
+EDGE_ROWS, POLE_ROWS = 20.5, 3.5
 # The mass near an end grows as a power of the distance: 2 on a linear rise, 1 at a jump, and 1/2
 # at the pole of a χ² with one degree. It is measured over 2 bandwidths for an edge, 16 for a pole.
 EDGE_POWER, POLE_POWER = 1.4, 0.64
@@ -67,16 +68,17 @@ def _edges(zoom: Zoom) -> tuple[Host, Host]:
     """`(lines, 2)`: the ends with a pole or an undeclared jump; and the lines with a pole."""
     spectra, (lines, nodes) = zoom.spectra, zoom.spectra.masses.shape
     width = np.fmax(zoom.solution.bandwidth, CORE)[:, None]
+    narrow = 16 * width < spectra.sd  # otherwise any decay would pass for a pole
+    reach = int(width.max()) + 2  # ordinary tails are told from their outer cells alone
+    outer = spectra.masses[:, :reach].sum(axis=1) + spectra.masses[:, -reach:].sum(axis=1)
+    if not ((outer * spectra.size[:, 0] > EDGE_ROWS) | narrow[:, 0] | spectra.mirrored).any():
+        return np.zeros((lines, 2), bool), np.zeros(lines, bool)
     places = zoom.ends[..., None] + width[..., None] * np.array([[1, 2, 16], [-1, -2, -16]])
     places = np.minimum(np.maximum(places, 0), nodes - 1).astype(np.int64)  # to the next edge
     below = spectra.masses.cumsum(axis=1)[np.arange(lines)[:, None, None], places]
     first, two, sixteen = abs(below - np.array([[0], [1]])).transpose(2, 0, 1)
     rows, steep = first * spectra.size, first > 16**-POLE_POWER * sixteen
     edge = (rows > EDGE_ROWS) & (first > 2**-EDGE_POWER * two)
-    if not (edge | steep).any():
-        return edge, edge[:, 0]
-    # Where 16 bandwidths cover much of the sample, any decay would pass for a pole.
-    narrow = 16 * width < spectra.sd
     edge = (edge | (steep & narrow & (rows > POLE_ROWS))) & ~spectra.wrapped[:, None]
     declared = spectra.mirrored[:, None] & (abs(zoom.ends - np.array([0, nodes - 1])) < width)
     pole = edge & steep & (~declared | narrow | ~zoom.solution.resolved[:, None])

@@ -17,8 +17,7 @@ def degenerate(sample: Sample) -> Host:
     low, high = sample.summary.low, sample.summary.high
     types = [column.dtype for column in sample.like.columns]
     noise = [ROUNDING_NOISE.get(kind.itemsize, 0) * (kind.kind == "f") for kind in types]
-    varied = low < high - np.minimum(abs(high), 1e300) * noise
-    return ~varied | (sample.effective_size < 1 + 1e-12)[:, None]
+    return ~(low < high - abs(high) * noise) | (sample.effective_size < 1 + 1e-12)[:, None]
 
 
 def normal_reference(sample: Sample) -> Host:
