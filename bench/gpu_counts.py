@@ -18,8 +18,8 @@ from simulated_gpu.card import SLICE, card
 
 import gpukde
 from gpukde import _backends
-from gpukde._estimators.grids import binned
 from gpukde._inputs.sample import Sample
+from gpukde._readers.grids import binned
 from gpukde_kernels.rows import Rows
 
 PLANNED_ROWS = 10**9

@@ -4,8 +4,8 @@ from ._accumulator import Accumulator
 from ._calls import bandwidth, density, marginals, mode
 from ._histograms.calls import histogram, regressogram
 from ._kde import KDE
+from ._lattice.record import Plan
 from ._neighbors.density import knn_density
-from ._plan.record import Plan
 from ._results.grid import Grid
 from ._results.histogram import Histogram
 from ._results.modes import Modes

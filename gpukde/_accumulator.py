@@ -10,10 +10,6 @@ import numpy as np
 from gpukde_kernels.rows import Array, Host
 
 from ._backends import choose, resolve, working
-from ._estimators import replay
-from ._estimators.estimate import Estimate
-from ._estimators.points.queries import Queries
-from ._estimators.stream import TILE_SIDES, Stream
 from ._inputs.holders import is_arrow_column, is_dataset
 from ._inputs.labels import axis_labels
 from ._inputs.layout import Layout
@@ -22,7 +18,10 @@ from ._inputs.points import by_name, read_points
 from ._inputs.read import read_sample, scope_of
 from ._inputs.sample import NothingLeft, Sample
 from ._inputs.widths import given_bandwidth
-from ._plan.extent import (
+from ._lattice.stream import TILE_SIDES, Stream
+from ._readers import replay
+from ._readers.estimate import Estimate
+from ._readers.grids.extent import (
     Nodes,
     default_nodes,
     default_size,
@@ -30,6 +29,7 @@ from ._plan.extent import (
     read_size,
     warn_if_cropped,
 )
+from ._readers.points.queries import Queries
 from ._results.grid import Grid
 
 
@@ -131,7 +131,7 @@ class Accumulator:
             try:
                 if self._add_quickly(sample, layout):
                     return self
-                summary = sample.summary
+                summary = sample.summary()
             except NothingLeft:
                 return self
             bandwidth = given_bandwidth(self._labelled, layout, 1, sample.d)
@@ -287,7 +287,7 @@ def _density(parts: list[Estimate], columns: list[Array]) -> Array:
 
 
 def _average(parts: list[Estimate], values: list[Array]) -> Array:
-    weights = [float(part.sample.summary.weight[0]) for part in parts]
+    weights = [float(part.sample.summary().weight[0]) for part in parts]
     return sum(
         value * (weight / sum(weights)) for value, weight in zip(values, weights, strict=True)
     )

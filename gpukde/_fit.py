@@ -2,6 +2,7 @@
 
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,24 +10,35 @@ import numpy as np
 from gpukde_kernels.rows import Array, Host
 
 from ._backends import load
-from ._estimators.estimate import Estimate
-from ._estimators.points.queries import Queries
 from ._feedback import warn
 from ._inputs.arrays import beside
 from ._inputs.options import Options, refuse
 from ._inputs.points import read_points
 from ._inputs.read import read_sample, scope_of
 from ._inputs.sample import Sample
-from ._inputs.support import Support
 from ._inputs.widths import given_bandwidth, given_covariance
-from ._plan.extent import check_size, read_extent, read_size, warn_if_cropped
+from ._model.rules import choose
+from ._model.rules.circular import cut_opposite_means
+from ._model.rules.thumb import degenerate
+from ._model.support import Support
+from ._readers import cross_validation
+from ._readers.estimate import Estimate
+from ._readers.grids.extent import check_size, read_extent, read_size, warn_if_cropped
+from ._readers.points.queries import Queries
 from ._results.grid import Grid
-from ._selectors import choose
-from ._selectors.circular import cut_opposite_means
-from ._selectors.thumb import degenerate
+
+# Cross-validation reads estimates, so its rules join the others only here.
+_SEARCHES = {"lscv": cross_validation.lscv, "mlcv": cross_validation.mlcv}
+_bandwidth_by_rule = partial(choose.bandwidth_by_rule, rules=choose.RULES | _SEARCHES)
 
 
 class Fit:
+    """The caller's samples with their kernel settled, and the way back to the caller's shapes.
+
+    Members that have no density, being empty or constant, are set aside here. The `Estimate` and
+    everything below it see only the others.
+    """
+
     def __init__(self, x: Any, options: Options, copy: bool = False, blocks: bool = False) -> None:
         with scope_of(x):
             self.sample, self.layout = read_sample(
@@ -50,13 +62,13 @@ class Fit:
     def _settle(self, options: Options) -> None:
         sample, shape = self.sample, (self.layout, self.sample.members, self.sample.d)
         self.support = Support.read(options, sample, self.layout)
-        empty = np.zeros(1, bool) if sample.members == 1 else sample.summary.weight == 0
+        empty = np.zeros(1, bool) if sample.members == 1 else sample.summary().weight == 0
         if isinstance(options.covariance, str):
             self.covariance = self._by_rule(choose.covariance_by_rule, options.covariance, empty)
         elif options.covariance is not None:
             self.covariance = given_covariance(options.covariance, *shape)
         elif isinstance(options.bandwidth, str):
-            self.bandwidth = self._by_rule(choose.bandwidth_by_rule, options.bandwidth, empty)
+            self.bandwidth = self._by_rule(_bandwidth_by_rule, options.bandwidth, empty)
         else:
             self.bandwidth = given_bandwidth(options.bandwidth, *shape)
         if self.covariance is not None:
@@ -70,7 +82,7 @@ class Fit:
         members = np.flatnonzero(~empty) if empty.any() else slice(None)
         sample = self.sample.take(members)
         sample = sample if self.support is None else cut_opposite_means(sample, self.support)
-        found, summary = apply(rule, sample, self.support), sample.summary
+        found, summary = apply(rule, sample, self.support), sample.summary()
         self._values = np.full((len(empty), sample.d), np.nan)
         only = np.clip(summary.mean, summary.low, summary.high)
         self._values[members] = np.where(degenerate(sample), only, np.nan)
@@ -93,7 +105,7 @@ class Fit:
         constant: Host = (
             [] if self._values is None else np.flatnonzero(~np.isnan(self._values[member]))
         )
-        if self.sample.summary.weight[member] == 0:
+        if self.sample.summary().weight[member] == 0:
             cause = "there is no sample"
         elif len(constant):
             cause = (

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ._estimators import distribution
-from ._estimators.at_samples import log_density_at_samples
-from ._estimators.basins.find import Basins
-from ._estimators.estimate import Estimate
-from ._estimators.points.queries import Queries
 from ._fit import Fit
 from ._inputs.options import Options, refuse, small_array
+from ._readers import distribution
+from ._readers.at_samples import log_density_at_samples
+from ._readers.basins.find import Basins
+from ._readers.estimate import Estimate
+from ._readers.points.queries import Queries
 from ._results.grid import Grid
 from ._results.modes import Modes
 
@@ -88,7 +88,7 @@ class KDE:
     ) -> None:
         self._fit = fit = Fit(x, Options.among(locals()), copy)
         with fit.working():
-            _ = fit.sample.summary  # bad input is refused now, and nothing changes later
+            fit.sample.summary()  # bad input is refused now, and nothing changes later
             if fit.layout.batch:
                 fit.check()
 
@@ -145,7 +145,7 @@ class KDE:
         if not (isinstance(min_prominence, Real) and 0 <= float(min_prominence) <= 1):
             raise ValueError(f"min_prominence must be from 0 to 1, not {min_prominence!r}")
         with fit.working():
-            return Modes(fit, Basins(fit.estimate("modes"), min_prominence))
+            return Modes(Basins(fit.estimate("modes"), min_prominence), fit.layout, fit.at_points)
 
     def pdf(self, points: Any) -> Any:
         """The density at points of shape ``(m, d)``, within `tol` times the highest density.

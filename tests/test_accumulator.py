@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gpukde
-from gpukde._estimators import stream
+from gpukde._lattice import stream
 
 from . import cases, naive
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import gpukde
-from gpukde._estimators.grids import binned, separable
+from gpukde._readers.grids import binned, separable
 
 from . import naive
 

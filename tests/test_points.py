@@ -8,7 +8,7 @@ from scipy import stats
 
 import gpukde
 from gpukde._backends import load
-from gpukde._estimators.points import density
+from gpukde._readers.points import density
 
 from . import cases, naive
 

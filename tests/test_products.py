@@ -11,10 +11,9 @@ from scipy.special import logsumexp
 
 import gpukde
 from gpukde._backends import load, working
-from gpukde._estimators.points import density, wide
 from gpukde._inputs.matrix import side_by_side
-from gpukde._neighbors import products
 from gpukde._neighbors.search import ProductSearch
+from gpukde._readers.points import density, products, wide
 from gpukde.sklearn import KNeighborsClassifier
 from gpukde_kernels.settings import blas_threads
 

@@ -10,7 +10,7 @@ from scipy import linalg, optimize, special
 import gpukde
 from gpukde._fit import Fit
 from gpukde._inputs.options import Options
-from gpukde._selectors import cross_validation, scores
+from gpukde._readers import cross_validation, scores
 
 from . import naive
 

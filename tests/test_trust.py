@@ -6,12 +6,12 @@ from numpy.testing import assert_allclose
 
 import gpukde
 from gpukde._backends import load
-from gpukde._estimators import field
-from gpukde._estimators.points import trust
-from gpukde._estimators.points.density import PointDensity
-from gpukde._estimators.points.queries import Queries
-from gpukde._plan.kernels import GAUSSIAN
-from gpukde._plan.splines import binnings
+from gpukde._lattice import field
+from gpukde._lattice.splines import binnings
+from gpukde._model.kernels import GAUSSIAN
+from gpukde._readers.points import trust
+from gpukde._readers.points.density import PointDensity
+from gpukde._readers.points.queries import Queries
 
 from . import naive
 

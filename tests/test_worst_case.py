@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
-from gpukde._plan.splines import binnings
-from gpukde._plan.tables import evaluate
+from gpukde._lattice.splines import binnings
+from gpukde._model.tables import evaluate
 
 
 def share(table, positions):

@@ -19,7 +19,7 @@ def checked_count(sample: Sample, edges: Sequence[Host]) -> Array:
     values, (weight, bad) = _with_tally(sample, edges, None)
     ordinary = ORDINARY_WEIGHT[0] < weight < ORDINARY_WEIGHT[1]
     if bad or not ordinary:
-        _ = sample.summary
+        sample.summary()
     return values if ordinary else count(sample, edges)
 
 

@@ -14,7 +14,7 @@ from .._inputs.arrays import on_host
 from .._inputs.layout import Layout
 from .._inputs.options import check_choice, small_array
 from .._inputs.sample import Sample
-from .._plan.extent import read_extent
+from .._readers.grids.extent import read_extent
 from .counts import count
 
 RULES = ("auto", "fd", "rice", "scott", "sqrt", "sturges")
@@ -43,7 +43,7 @@ def choose_edges(sample: Sample, layout: Layout, bins: Any, extent: Any) -> list
     sizes = [len(edges[j]) - 1 if j in edges else 0 for j in range(d)]
     if len(edges) < d:
         if extent is None:
-            low, high = sample.summary.low[0, :d], sample.summary.high[0, :d]
+            low, high = sample.summary().low[0, :d], sample.summary().high[0, :d]
             margin = np.maximum(0.5, 2 * np.spacing(abs(low))) * (low == high)
             low, high = low - margin, high + margin
         else:
@@ -122,7 +122,7 @@ def _by_rule(
 
 
 def _inside(sample: Sample, axis: int, extent: tuple[float, float]) -> _Inside | None:
-    found, column = sample.summary, axis
+    found, column = sample.summary(), axis
     if found.low[0, axis] < extent[0] or found.high[0, axis] > extent[1]:
         found, column = _summary_within(sample, axis, *extent), 0
     weight, low, high = found.weight[0], found.low[0, column], found.high[0, column]

@@ -1,1 +1,1 @@
-"""Check what the caller passed, and hold it without a copy."""
+"""From the caller's holders to checked columns, and the passes over them."""

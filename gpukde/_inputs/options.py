@@ -8,11 +8,10 @@ import numpy as np
 
 from gpukde_kernels.rows import Host
 
-from .._plan.kernels import KERNELS
 from .arrays import numbers, on_host
 
 _CHOICES = {
-    "kernel": tuple(KERNELS),
+    "kernel": ("gaussian", "uniform", "triangular", "epanechnikov", "biweight"),
     "method": ("auto", "binned", "exact", "box"),
     "binning": ("auto", "nearest", "linear"),
 }

@@ -149,7 +149,7 @@ class PiecedSample(Sample):
 
     def draw_evenly(self, size: int) -> Host:
         def draw(piece: Sample) -> tuple[Host, Host]:
-            weight, points = piece.summary.weight, np.zeros((piece.members, size, piece.d))
+            weight, points = piece.summary().weight, np.zeros((piece.members, size, piece.d))
             if weight.any():
                 points[weight > 0] = piece.take(np.flatnonzero(weight)).draw_evenly(size)
             return weight[:, None], points
@@ -174,7 +174,7 @@ def in_pieces(sample: Sample) -> PiecedSample:
     """The same rows, of which `transform` makes no copy."""
     if isinstance(sample, PiecedSample):
         return sample
-    like, summary = sample.rows.each_array(lambda array: array[:0]), sample.summary
+    like, summary = sample.rows.each_array(lambda array: array[:0]), sample.summary()
     return PiecedSample(sample, (), like, sample.backend_name, sample.counts, None, summary)
 
 

@@ -69,10 +69,10 @@ class Sample:
     def check(self) -> None:
         """Raise for bad input, by a pass of its own if none has been made yet."""
         if self._nan_policy is not None:
-            _ = self.summary
+            self.summary()
 
-    @property
     def summary(self) -> Summary:
+        """Range and moments. The first call makes a pass, which also checks the rows."""
         if self.known_summary is None:
             summary = self.summarize()
             if self._nan_policy is not None:
@@ -83,10 +83,9 @@ class Sample:
             self.known_summary, self._nan_policy = summary, None
         return self.known_summary
 
-    @property
     def effective_size(self) -> Host:
         """Kish's `(Σw)² / Σw²`, per member."""
-        return self.summary.weight**2 / np.maximum(self.summary.squared_weight, 1e-300)
+        return self.summary().weight ** 2 / np.maximum(self.summary().squared_weight, 1e-300)
 
     def working(self, progress: bool = True) -> AbstractContextManager[None]:
         return working(self.backend_name, self.like.columns[0], progress)
@@ -144,7 +143,7 @@ class Sample:
         """These members, in ascending order, with no copy of their rows."""
         if isinstance(members, slice) and members == slice(None):
             return self
-        summary = Summary(*(part[members] for part in self.summary))
+        summary = Summary(*(part[members] for part in self.summary()))
         return self._derive(lambda rows: rows.take(members), summary)
 
     def stretch(self, start: int, size: int) -> "Sample":
@@ -154,7 +153,7 @@ class Sample:
         return Sample(rows, self.backend_name)
 
     def column(self, axis: int) -> "Sample":
-        summary = Summary(*(p[:, axis, None] if p.ndim > 1 else p for p in self.summary))
+        summary = Summary(*(p[:, axis, None] if p.ndim > 1 else p for p in self.summary()))
         return self._derive(lambda rows: rows._replace(columns=(rows.columns[axis],)), summary)
 
     def chunks(self, absent: bool = False) -> Iterator[Chunk]:
@@ -280,7 +279,7 @@ class Sample:
         weights = Sample(
             self.rows._replace(columns=(self.rows.weights,)), self.backend_name
         ).whole()
-        shares = weights.weights / self.backend.asarray(self.summary.weight)[weights.member]
+        shares = weights.weights / self.backend.asarray(self.summary().weight)[weights.member]
         after, ends = self.xp.cumsum(shares), self.counts.cumsum()
         marks = np.r_[0, self.backend.to_host(after[self.backend.asarray(ends - 1)])][:, None]
         targets = np.minimum(
@@ -317,7 +316,7 @@ class Sample:
     def _rescale_weights(self) -> bool:
         found = self._derive(
             lambda rows: Rows((rows.weights,), None, rows.first, rows.last)
-        ).summary
+        ).summary()
         if found.bad.any():
             raise ValueError(f"weights has {int(found.bad.sum()):,} NaN or infinite values")
         if (found.low < 0).any():

@@ -61,7 +61,7 @@ def naming_y() -> Iterator[None]:
 
 def present_rows(sample: Sample, copy: bool = True) -> tuple[list[Array], Array | None]:
     """Float64 columns and weights of the rows that count, where the back end computes."""
-    _ = sample.summary  # which checks the rows
+    sample.summary()  # which checks the rows
     (chunk,) = sample.rows.chunks(sample.backend, int(sample.counts[0]))
     if chunk.weights is None:
         return [column.copy() if copy else column for column in chunk.columns], None

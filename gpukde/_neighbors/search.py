@@ -6,7 +6,7 @@ from gpukde_kernels.interface import Search
 from gpukde_kernels.rows import Array
 
 from .._backends import load
-from .products import Products
+from .._readers.points.products import Products
 
 # On normal rows, products draw level with a tree at about 1,000 · 2ᵈ rows. Real rows often fill
 # fewer dimensions than they have, which helps only the tree, so four are taken off.

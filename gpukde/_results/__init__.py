@@ -1,1 +1,1 @@
-"""What the caller gets back."""
+"""What the calls return, and its pictures."""

@@ -9,7 +9,7 @@ import numpy as np
 from gpukde_kernels.rows import Array, Host
 
 from .._inputs.arrays import on_host
-from .._plan.record import Plan
+from .._lattice.record import Plan
 
 
 @dataclass(frozen=True, eq=False, repr=False)

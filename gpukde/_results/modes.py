@@ -1,10 +1,10 @@
 """The peaks of a density."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
-if TYPE_CHECKING:
-    from .._estimators.basins.find import Basins
-    from .._fit import Fit
+from .._inputs.layout import Layout
+from .._readers.basins.find import Basins
 
 
 class Modes:
@@ -20,12 +20,12 @@ class Modes:
         The data frame's column names.
     """
 
-    def __init__(self, fit: "Fit", basins: "Basins") -> None:
-        self._fit, self._basins = fit, basins
-        self.locations = fit.layout.per_axis(basins.locations[None])
-        self.densities = fit.layout.deliver(basins.densities)
-        self.masses = fit.layout.deliver(basins.masses)
-        self.names = fit.layout.names
+    def __init__(self, basins: Basins, layout: Layout, at_points: Callable[..., Any]) -> None:
+        self._basins, self._at_points = basins, at_points
+        self.locations = layout.per_axis(basins.locations[None])
+        self.densities = layout.deliver(basins.densities)
+        self.masses = layout.deliver(basins.masses)
+        self.names = layout.names
 
     def __len__(self) -> int:
         return len(self.masses)
@@ -37,7 +37,7 @@ class Modes:
 
     def assign(self, points: Any) -> Any:
         """The number of the peak that each point climbs to; -1 for a point with a NaN."""
-        found = self._fit.at_points(lambda _, points: self._basins.assign(points), points, "modes")
+        found = self._at_points(lambda _, points: self._basins.assign(points), points, "modes")
         return found.astype(int, copy=False)
 
     def plot(self, ax: Any = None, **style: Any) -> Any:

@@ -11,8 +11,8 @@ from matplotlib.patheffects import withStroke
 from gpukde_kernels.rows import Array, Host
 
 from .._backends import load
-from .._estimators.levels import heights_enclosing
 from .._inputs.arrays import on_host
+from .._readers.levels import heights_enclosing
 
 MOST_IN_A_LEGEND = 20
 VISIBLE = 0.004  # of the highest density: about a pixel

@@ -16,10 +16,10 @@ import numpy as np
 from gpukde_kernels.interface import Backend, Lattice
 from gpukde_kernels.rows import Array, Host
 
-from .._estimators.tiles import lattice_from
-from .._plan.envelope import envelope
-from .._plan.lattices import MOST_CELLS, nodes_for, plan_field, spread_nanoseconds
-from .._plan.splines import Binning
+from .._lattice.envelope import envelope
+from .._lattice.lattices import MOST_CELLS, nodes_for, plan_field, spread_nanoseconds
+from .._lattice.splines import Binning
+from .._lattice.tiles import lattice_from
 from .lines import fit_from_sums, powers
 from .pairs import Box, Pairs, as_rows
 from .window import FARTHEST, FixedWindow

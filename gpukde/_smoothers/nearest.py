@@ -7,8 +7,8 @@ import numpy as np
 
 from gpukde_kernels.rows import Array
 
+from .._model.kernels import Kernel
 from .._neighbors.windows import Nearest, Neighbors
-from .._plan.kernels import Kernel
 from .lines import fit_exactly
 from .pairs import Pairs
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from gpukde_kernels.rows import Array
 
-from .._estimators.points.line import Line
 from .._inputs.sample import Sample
-from .._plan.tables import tabulate
+from .._model.tables import tabulate
+from .._readers.points.line import Line
 from .lines import fit_from_sums, powers
 from .pairs import Pairs, as_rows
 from .window import FixedWindow
@@ -28,7 +28,7 @@ def fit_running(window: FixedWindow, pairs: Pairs, u: Array) -> Array:
 
         table = tabulate(term, plain.shape[1], degree + power)
         sample = Sample(as_rows(pairs.columns, weights), window.backend_name)
-        line, whole = Line(sample, table, unit), float(sample.summary.weight[0])
+        line, whole = Line(sample, table, unit), float(sample.summary().weight[0])
         return line.mean(u, member) * whole, line.rounding * whole * float(abs(table).max())
 
     lift = 2 * window.largest  # weights must be positive

@@ -10,11 +10,11 @@ from .._inputs.options import Options, refuse
 from .._inputs.sample import Sample
 from .._inputs.single import naming_y, present_rows, read_flat_points, read_pairs
 from .._inputs.widths import given_bandwidth
+from .._model.kernels import KERNELS
+from .._model.rules.thumb import robust_scale, standard_deviation
 from .._neighbors.windows import check_k
-from .._plan.extent import LEAST_SIZE, Nodes, default_nodes, read_extent, read_size
-from .._plan.kernels import KERNELS
+from .._readers.grids.extent import LEAST_SIZE, Nodes, default_nodes, read_extent, read_size
 from .._results.surface import Surface
-from .._selectors.thumb import robust_scale, standard_deviation
 from .local import fit_locally
 from .nearest import NearestFit
 from .pairs import Pairs, as_rows
@@ -98,9 +98,9 @@ class Smoother:
             self.k = choose_k(sample.xp, self._nearest, pairs) if chosen else check_k(k, pairs.size)
 
     def _standardize(self, sample: Sample) -> None:
-        summary = sample.summary
+        summary = sample.summary()
         (*columns, y), weights = present_rows(sample)
-        low, high, size = summary.low[0], summary.high[0], float(sample.effective_size[0])
+        low, high, size = summary.low[0], summary.high[0], float(sample.effective_size()[0])
         self._y_range = float(low[-1]), float(high[-1])
         self._mean = float(np.clip(summary.mean[0, -1], low[-1], high[-1]))
         farthest = max(high[-1] - self._mean, self._mean - low[-1])
@@ -117,7 +117,7 @@ class Smoother:
 
     def _scale(self) -> Host:
         scale = robust_scale(self._x)
-        return np.where(scale > 0, scale, np.maximum(abs(self._x.summary.low), 1.0))
+        return np.where(scale > 0, scale, np.maximum(abs(self._x.summary().low), 1.0))
 
     def _settle_bandwidth(self, bandwidth: Any, tol: float) -> None:
         x, weights = self._x, self._pairs.weights
@@ -127,7 +127,7 @@ class Smoother:
             raise ValueError(f"bandwidth must be 'cv' or positive numbers, not {bandwidth!r}")
         else:
             h = given_bandwidth(bandwidth, self._layout, 1, x.d)[0]
-        masses = float(x.summary.weight[0]), 1.0 if weights is None else float(weights.min())
+        masses = float(x.summary().weight[0]), 1.0 if weights is None else float(weights.min())
         window = FixedWindow(
             x.backend_name, self._kernel, h, self._degree, tol, self._largest, *masses
         )
@@ -170,7 +170,7 @@ class Smoother:
             return Surface(tuple(map(deliver, axes)), deliver(values), *about)
 
     def _nodes(self, sizes: tuple[int, ...] | None, extent: Any) -> Nodes:
-        x, limits = self._x, (self._x.summary.low, self._x.summary.high)
+        x, limits = self._x, (self._x.summary().low, self._x.summary().high)
         least = (LEAST_SIZE[x.d],) * x.d if sizes is None else sizes
         if extent is not None:
             return Nodes(*read_extent(extent, x.d, 1), least)

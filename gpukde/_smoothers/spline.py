@@ -10,7 +10,7 @@ from gpukde_kernels.rows import Host
 from .._histograms.counts import count
 from .._inputs.sample import Sample
 from .._inputs.single import naming_y, read_pairs
-from .._selectors.thumb import standard_deviation
+from .._model.rules.thumb import standard_deviation
 
 BINS = 512
 CROWDED = 8 / BINS  # share of the weight above which a bin is cut up
@@ -51,14 +51,14 @@ def spline(
     if sample.d != 2:
         raise ValueError(f"spline needs x in one dimension, not {sample.d - 1}; use Smoother")
     with sample.working(), naming_y():
-        summary = sample.summary
+        summary = sample.summary()
         low, span = summary.low[0, 0], summary.high[0, 0] - summary.low[0, 0]
         if span == 0:
             raise ValueError("x is constant, so there is no curve to fit")
         mean, sd = summary.mean[0, 1], standard_deviation(sample)[0, 1] or 1.0
         scaled = sample.standardized(np.array([[low, mean]]), np.array([[span, sd]]))
         knots, levels, masses = _bin_means(scaled)
-        whole = scaled.summary
+        whole = scaled.summary()
         within = whole.scatter[0, 1] - masses @ (levels - whole.mean[0, 1]) ** 2
         fitted = _smooth(knots, levels, masses, max(within, 0.0), int(scaled.counts[0]))
     unit = make_interp_spline(knots, fitted, bc_type="natural")

@@ -9,7 +9,7 @@ from gpukde_kernels.progress import in_steps
 from gpukde_kernels.rows import Array, Host
 
 from .._backends import load
-from .._plan.kernels import Kernel
+from .._model.kernels import Kernel
 from .lines import RIDGE, fit_exactly
 from .pairs import Pairs
 

@@ -6,17 +6,17 @@ import numpy as np
 
 from gpukde_kernels.rows import Array, Host, Rows
 
-from .._estimators.mixture import Mixture
-from .._estimators.points.density import PointDensity
-from .._estimators.points.queries import Queries
 from .._inputs.labels import matched
 from .._inputs.layout import Layout
 from .._inputs.options import Options, small_array
 from .._inputs.sample import Sample
 from .._inputs.widths import given_bandwidth
 from .._kde import KDE
-from .._plan.kernels import KERNELS
-from .._selectors.thumb import scott
+from .._model.kernels import KERNELS
+from .._model.mixture import Mixture
+from .._model.rules.thumb import scott
+from .._readers.points.density import PointDensity
+from .._readers.points.queries import Queries
 from ._checks import checked_options
 from ._votes import Labelled, VotingClassifier, on_backend
 

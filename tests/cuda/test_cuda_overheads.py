@@ -10,8 +10,8 @@ import pytest
 from comparisons import NOISE, SPLINES, lattice_over, normal, rows_of
 
 import gpukde
-from gpukde._plan.kernels import GAUSSIAN
-from gpukde._plan.lattices import plan_grid
+from gpukde._lattice.lattices import plan_grid
+from gpukde._model.kernels import GAUSSIAN
 from gpukde_kernels.interface import Sums
 
 

@@ -1,1 +1,0 @@
-"""Compute, through the primitives of a back end."""

@@ -1,0 +1,1 @@
+"""Binned data, its planner and its error."""

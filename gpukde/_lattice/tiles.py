@@ -1,0 +1,97 @@
+"""The binned data of grids, fields and streams.
+
+A tile is a block of nodes of its member's lattice, with one or more channels of values. Tiles add
+up to the binned sample, so they may overlap. A dense grid is one tile per member, a far outlier
+one more, and the tiles of two samples merge into those of both.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpukde_kernels.interface import Backend, Lattice
+from gpukde_kernels.rows import Array, Host
+
+from .._inputs.sample import Sample
+from .splines import Binning
+
+FEW_VALUES = 1 << 15  # that the host sums sooner than a GPU starts to
+
+
+class Tiles(NamedTuple):
+    lattice: Lattice  # per member
+    member: Host  # (tiles,)
+    corner: Host  # (tiles, d): the lattice node at which each starts
+    values: Array  # (tiles, channels, *shape)
+
+    @classmethod
+    def dense(cls, lattice: Lattice, values: Array) -> "Tiles":
+        """One tile of one channel per member, from `(members, *shape)`."""
+        corner = np.zeros(lattice.origin.shape, np.int64)
+        return cls(lattice, np.arange(len(corner)), corner, values[:, None])
+
+    def merge(self, other: "Tiles", backend: Backend) -> "Tiles":
+        """The sum of two sets of tiles of one shape on one lattice."""
+        keys = np.vstack([np.column_stack([tiles.member, tiles.corner]) for tiles in (self, other)])
+        keys, place = np.unique(keys, axis=0, return_inverse=True)
+        place = backend.asarray(place.reshape(-1))
+        values = backend.xp.zeros((len(keys), *self.values.shape[1:]))
+        values[place[: len(self.member)]] = self.values
+        values[place[len(self.member) :]] += other.values
+        return Tiles(self.lattice, keys[:, 0], keys[:, 1:], values)
+
+    def positions(self, axis: int, coordinates: Host) -> Host:
+        """Where each tile's coordinates, `(tiles, size)`, lie among its nodes."""
+        origin, step = (part[self.member, axis, None] for part in self.lattice)
+        positions = coordinates - origin
+        positions /= step
+        return positions - self.corner[:, axis, None] if self.corner.any() else positions
+
+
+def lattice_from(low: Host, bandwidth: Host, binning: Binning) -> Lattice:
+    """The lattice on which samples from `low` upwards can be binned."""
+    step = bandwidth / binning.density
+    return Lattice(
+        np.minimum(low - step * ((binning.order - 1) / 2), np.nextafter(low, -np.inf)), step
+    )
+
+
+def bin_densely(
+    sample: Sample,
+    lattice: Lattice,
+    shape: tuple[int, ...],
+    binning: Binning,
+    precise: bool = False,
+) -> tuple[Tiles, Host]:
+    """One tile per member, and each member's whole weight, inside it or not."""
+    noise = 0.0 if precise else binning.noise
+    values, weight = sample.spread(lattice, shape, [binning.table] * sample.d, noise)
+    return Tiles.dense(lattice, values), weight
+
+
+def filter_axes(
+    backend: Backend,
+    values: Array,
+    tables: Sequence[Host],
+    positions: Sequence[Host | None],
+    gain: Host | None = None,
+) -> Array:
+    """Filter the last axes of `values`, but for those with no positions."""
+    leading = values.ndim - len(positions)
+    passes = [(leading + j, tables[j], p) for j, p in enumerate(positions) if p is not None]
+    passes.sort(key=lambda one: one[2].shape[1] > 1.5 * values.shape[one[0]])  # growing ones last
+    for number, (axis, table, where) in enumerate(passes, 1):
+        table = table if table.ndim == 3 else table[None]
+        values = backend.filter(values, axis, table, where, gain if number == len(passes) else None)
+    return values
+
+
+def contract(backend: Backend, values: Array, factors: Sequence[Host]) -> Host:
+    """Sum `(tiles, *shape)` times one `(tiles, nodes)` factor per axis, to `(tiles,)`."""
+    for factor in reversed(factors):
+        if values.size <= FEW_VALUES:
+            values = np.einsum("m...k,mk->m...", backend.to_host(values), factor)
+        else:
+            values = backend.xp.einsum("m...k,mk->m...", values, backend.asarray(factor))
+    return backend.to_host(values)

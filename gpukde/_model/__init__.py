@@ -1,0 +1,1 @@
+"""What is being estimated: kernels, rules, bounds, periods and covariances."""

@@ -1,0 +1,221 @@
+"""Solving a plug-in equation along every axis of every member, at whatever scale the detail lies.
+
+Each line (an axis of a member) is binned over its range. That is the only pass, unless the
+equation points below the cells, as it does beside a far outlier, a heavy tail or a tight cluster.
+Then the stretch about the heaviest cell is binned afresh, as a sample of its own, and so on. Each
+such round is a `Zoom`, and a `Chooser` takes the bandwidths from them.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gpukde_kernels.numpy import NumpyBackend
+from gpukde_kernels.rows import Host, Rows
+
+from ..._inputs.members import portions
+from ..._inputs.sample import Sample
+from ..quantiles import histograms
+from ..support import Support
+from .equations import Solution, Solver
+from .spectra import Spectra
+from .thumb import normal_reference
+
+CELLS_PER_ROOT_ROW = 24  # resolves the densities of Marron and Wand (1992) at the first pass
+CELLS = 9, 14  # the least and most, as powers of 2
+NOISE = 1e-5  # in a row's shares: far below the noise of sampling
+MOST_STACKED = 1 << 24  # values: 134 MB
+MOST_ZOOMS = 16  # each gains 8 times or more, so these span float64's 15 digits
+LEAST_CLUSTER = 8  # effective samples; fewer may lie close by chance
+CUT_GAP, FADED = 1e-3, 0.25  # of a stretch: rows this near its limit are cut; this much is faded
+BULK = 0.9  # a stretch with this share of the weight stands for the whole sample
+
+
+class Lines(NamedTuple):
+    """A stretch of some of the lines."""
+
+    number: Host  # ascending; lines are counted by axis and then by member
+    ends: Host  # (lines, 2): its outermost rows
+    size: Host  # Kish's, of the rows in it
+    cut: Host  # (lines, 2): the ends at which it cuts through the rows
+
+    def take(self, which: Host) -> "Lines":
+        return Lines(*(part[which] for part in self))
+
+    def columns(self, sample: Sample) -> Iterator[tuple[slice, Sample]]:
+        """For each axis, its lines and their rows; or all the lines at once."""
+        if sample.d > 3 and sample.xp is not np and sample.counts.sum() * sample.d <= MOST_STACKED:
+            yield slice(None), self._stacked(sample.nearby())
+            return
+        ends = self.number.searchsorted(sample.members * np.arange(sample.d + 1)).tolist()
+        for axis in range(sample.d):
+            lines = slice(ends[axis], ends[axis + 1])
+            if ends[axis + 1] - ends[axis] == sample.members:
+                yield lines, sample.column(axis)
+            elif ends[axis] < ends[axis + 1]:
+                yield lines, sample.column(axis).take(self.number[lines] % sample.members)
+
+    def _stacked(self, sample: Sample) -> Sample:
+        """A copy with a member for each line, so that a GPU is awaited once and not per axis."""
+        xp, chunk, ends = sample.xp, sample.whole(), sample.counts.cumsum()
+        weights = None if chunk.weights is None else xp.tile(chunk.weights, sample.d)
+        axis, member = np.divmod(self.number, sample.members)
+        last = axis * ends[-1] + ends[member]
+        first = last - sample.counts[member]
+        return Sample(
+            Rows((xp.concatenate(chunk.columns),), weights, first, last), sample.backend_name
+        )
+
+
+class Zoom(NamedTuple):
+    """The histograms of some stretches, and what the equation makes of them."""
+
+    lines: Lines
+    ends: Host  # (lines, 2): the outermost rows, in cells
+    origin: Host  # (lines,), like the rest
+    step: Host
+    share: Host  # of the member's weight
+    spectra: Spectra
+    solution: Solution
+    trusted: Host  # whether it knows better than the wider stretches before it
+
+
+# Per line, a bandwidth and whether it is a root. The normal reference is given, to fall back on.
+Chooser = Callable[[list[Zoom], Callable[[], Host]], tuple[Host, Host]]
+
+
+def sharpest(zooms: list[Zoom], normal: Callable[[], Host]) -> tuple[Host, Host]:
+    """The solution of each line's last trusted zoom."""
+    bandwidth, found = np.empty(len(zooms[0].step)), np.empty(len(zooms[0].step), bool)
+    for zoom in zooms:
+        where = zoom.lines.number[zoom.trusted]
+        bandwidth[where] = (zoom.solution.bandwidth * zoom.step)[zoom.trusted]
+        found[where] = zoom.solution.found[zoom.trusted]
+    heaped = np.isnan(bandwidth)
+    return np.where(heaped, normal(), bandwidth) if heaped.any() else bandwidth, found
+
+
+def marginal_bandwidths(
+    solve: Solver, choose: Chooser, sample: Sample, support: Support | None, iqr: Host | None = None
+) -> tuple[Host, Host]:
+    """Each axis's own 1-D bandwidth, and whether it is a root; `(members, d)` each, like `iqr`."""
+    size, d = sample.effective_size(), sample.d
+    powers = np.rint(np.log2(CELLS_PER_ROOT_ROW / d * np.sqrt(size)))
+    powers = np.minimum(np.maximum(powers, CELLS[0]), CELLS[1]).astype(np.int64)
+    bandwidth, found = np.empty((len(size), d)), np.empty((len(size), d), bool)
+
+    def solve_portion(members: Host | slice) -> None:
+        part, ranges = sample.take(members), None if iqr is None else iqr[members].T.reshape(-1, 1)
+        zooms = _zoom_in(solve, part, support, 1 << int(powers[members][0]), ranges)
+        chosen = choose(zooms, lambda: normal_reference(part).T.ravel())
+        bandwidth[members], found[members] = (values.reshape(d, -1).T for values in chosen)
+
+    if sample.members == 1:
+        solve_portion(slice(None))
+        return bandwidth, found
+    jobs = [
+        members
+        for power in np.unique(powers).tolist()
+        for members in portions(np.flatnonzero(powers == power), 4 * d << power, NumpyBackend.costs)
+    ]
+    sample.each(solve_portion, jobs)
+    return bandwidth, found
+
+
+def _zoom_in(
+    solve: Solver, sample: Sample, support: Support | None, cells: int, iqr: Host | None
+) -> list[Zoom]:
+    summary, number = sample.summary(), np.arange(sample.d * sample.members)
+    ends = np.array([summary.low, summary.high]).T.reshape(-1, 2)
+    size = sample.effective_size()[number % sample.members]
+    lines, zooms = Lines(number, ends, size, np.zeros(ends.shape, bool)), list[Zoom]()
+    while len(lines.number) and len(zooms) <= MOST_ZOOMS:
+        ends, origin, step, weight, spectra = _bin(sample, lines, support, cells, iqr)
+        share, solution = weight / summary.weight[lines.number % sample.members], solve(spectra)
+        trusted = np.ones(len(step), bool)
+        if zooms:
+            coarse = zooms[-1].step[zooms[-1].lines.number.searchsorted(lines.number)]
+            cluster = solution.resolved & (lines.size > LEAST_CLUSTER - 0.5)
+            cluster &= solution.bandwidth * step < 4 * coarse
+            trusted = ~solution.heaped & (cluster | (share > BULK))
+        zooms.append(Zoom(lines, ends, origin, step, share, spectra, solution, trusted))
+        if solution.resolved.all():
+            break
+        lines = _heaviest_stretches(sample, zooms[-1])
+    return zooms
+
+
+def _bin(
+    sample: Sample, lines: Lines, support: Support | None, cells: int, iqr: Host | None
+) -> tuple[Host, Host, Host, Host, Spectra]:
+    """The parts of a `Zoom` that the pass over the rows gives."""
+    low, high = lines.ends.T
+    mirrored = wrapped = np.zeros(len(low), bool)
+    if support is not None:
+        axis = lines.number // sample.members
+        low, high, mirrored, wrapped = _reach_edges(low, high, *(part[axis] for part in support))
+    step = (high / 2 - low / 2) / (cells / 2)
+    masses = np.empty((len(step), cells + 1))
+    for some, column in lines.columns(sample):
+        # A spare node at each end catches the rows that rounding puts just outside.
+        first, width = (low - step)[some, None], step[some, None]
+        masses[some] = histograms(column, first, width, cells + 3, 2, NOISE)[:, 1:-1]
+    weight, size = masses.sum(axis=1), lines.size
+    masses /= np.maximum(weight, 1e-300)[:, None]
+    ends = (lines.ends - low[:, None]) / step[:, None]
+    if lines.cut.any():  # the jump at a cut end would pass for detail
+        inward = (np.arange(cells + 1) - ends[..., None]) * np.array([[1], [-1]])
+        inward = np.where(lines.cut[..., None], inward, np.inf).min(axis=1)
+        masses, size = fade(masses, size, inward / (FADED * np.diff(ends)))
+    iqr = None if iqr is None else iqr[lines.number] / step[:, None]
+    return ends, low, step, weight, Spectra(masses, size, mirrored, wrapped, iqr)
+
+
+def fade(masses: Host, size: Host, ramp: Host) -> tuple[Host, Host]:
+    """The masses and Kish's sizes, once the rows are faded in as `ramp` goes from 0 to 1."""
+    factors = np.sin(np.pi / 2 * np.clip(ramp, 0, 1)) ** 2 + 1e-9
+    kept, squares = np.vecdot(masses, factors), np.vecdot(masses, factors**2)
+    return masses * factors / kept[:, None], np.maximum(size * kept**2 / squares, 1.5)
+
+
+def _reach_edges(
+    least: Host, most: Host, floor: Host, ceiling: Host, periodic: Host
+) -> tuple[Host, Host, Host, Host]:
+    """Stretches that end at a near bound or span a period, and which do the one or the other."""
+    margin = (most - least) / 2
+    low, high = np.maximum(least - margin, floor), np.minimum(most + margin, ceiling)
+    mirrored = ~periodic & ((low == floor) | (high == ceiling))
+    wrapped = periodic & (ceiling - floor < 4 * margin)
+    high = np.where(wrapped, least + (ceiling - floor), np.where(mirrored, high, most))
+    return np.where(mirrored, low, least), high, mirrored, wrapped
+
+
+def heaviest(masses: Host) -> Host:
+    """`(lines, 1)`: the heaviest node. A tilt settles draws, which rounding would otherwise do."""
+    return (masses * np.linspace(1, 1 + 1e-4, masses.shape[1])).argmax(axis=1, keepdims=True)
+
+
+def stands_out(rows: Host, usual: Host) -> Host:
+    """Whether a cell has over twice the usual rows, and five Poisson deviations more."""
+    return rows > np.maximum(2 * usual, usual + 1.9 + 5 * np.sqrt(usual))
+
+
+def _heaviest_stretches(sample: Sample, zoom: Zoom) -> Lines:
+    """Of the unresolved lines that have a sharp peak."""
+    rows = zoom.spectra.masses * zoom.lines.size[:, None]
+    reach, peak = max(32, rows.shape[1] // 64), heaviest(rows)
+    usual = (rows * (abs(np.arange(rows.shape[1]) - peak) <= reach)).sum(axis=1) / (2 * reach)
+    going = stands_out(rows.max(axis=1), usual) & ~zoom.solution.resolved
+    window = peak + (reach + 0.4137) * np.array([-1, 1])  # off the round values
+    window = (zoom.origin[:, None] + window * zoom.step[:, None])[going]
+    lines = zoom.lines.take(going)
+    for some, column in lines.columns(sample):
+        inside = column.summarize((window[some, :1], window[some, 1:]))
+        lines.ends[some] = np.hstack([inside.low, inside.high])
+        lines.size[some] = inside.weight**2 / inside.squared_weight
+    span = np.diff(lines.ends)
+    # Only where rows come right up to the limit is there a jump.
+    lines = lines._replace(cut=abs(lines.ends - window) < CUT_GAP * span)
+    finest = rows.shape[1] * np.spacing(abs(lines.ends).max(axis=1))
+    return lines.take((span[:, 0] > finest) & (lines.size > 1.5))

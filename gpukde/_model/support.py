@@ -1,0 +1,87 @@
+"""Where the density lives: its bounds and periods."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpukde_kernels.rows import Array, Host
+
+from .._inputs.layout import Layout
+from .._inputs.options import Options, intervals, per_axis, refuse
+from .._inputs.sample import Sample, Window
+
+
+class Support(NamedTuple):
+    low: Host  # (d,): a bound or -inf; on a periodic axis, where the reported period starts
+    high: Host
+    periodic: Host  # (d,)
+
+    @classmethod
+    def read(cls, options: Options, sample: Sample, layout: Layout) -> "Support | None":
+        if options.bounds is None and options.period is None:
+            return None
+        d, summary = sample.d, sample.summary()
+        low, high = intervals(
+            layout.ordered(options.bounds, "bounds")
+            if options.bounds is not None
+            else (None, None),
+            "bounds",
+            d,
+        )
+        low, high = np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high)
+        period = per_axis(layout.ordered(options.period, "period"), "period", d)
+        if ((period <= 0) | np.isinf(period)).any():
+            raise ValueError(f"period must be positive and finite, not {options.period!r}")
+        periodic, bounded = period > 0, np.isfinite(low) | np.isfinite(high)
+        if (periodic & bounded).any():
+            refuse("bounds", "a period on the same axis")
+        least, most = summary.low.min(axis=0), summary.high.max(axis=0)
+        # A float32 sample on a bound such as 0.1 is only as close to it as its type allows.
+        kinds = [c.dtype if c.dtype.kind == "f" else float for c in sample.like.columns]
+        margin = np.array([np.finfo(kind).eps for kind in kinds], float)
+        beyond = (least < low - margin * abs(low)) | (most > high + margin * abs(high))
+        if beyond.any():
+            axis = int(beyond.argmax())
+            raise ValueError(
+                f"x has samples outside the bounds ({low[axis]:g}, {high[axis]:g}) of axis {axis}: "
+                f"they range from {least[axis]:g} to {most[axis]:g}"
+            )
+        centred = (least < 0) & (np.maximum(-least, most) <= period / 2 * (1 + margin))
+        start = np.where(centred, -period / 2, 0.0)
+        if not (periodic | bounded).any():
+            return None
+        return cls(
+            np.where(periodic, start, low), np.where(periodic, start + period, high), periodic
+        )
+
+    @property
+    def bounded(self) -> Host:
+        return ~self.periodic & (np.isfinite(self.low) | np.isfinite(self.high))
+
+    def box(self, members: int) -> Window:
+        return np.tile(self.low, (members, 1)), np.tile(self.high, (members, 1))
+
+    def limits(self, members: int) -> Window | None:
+        """The bounds alone."""
+        low, high = self.box(members)
+        limits = np.where(self.periodic, -np.inf, low), np.where(self.periodic, np.inf, high)
+        return limits if self.bounded.any() else None
+
+    def wrap(self, columns: Any, xp: Any) -> list[Array]:
+        return [
+            wrapped(xp, x, float(low), float(high - low)) if periodic else x
+            for x, low, high, periodic in zip(columns, *self, strict=True)
+        ]
+
+    def excludes(self, columns: Any) -> Array | None:
+        """Which points lie beyond a bound."""
+        outside = None
+        for axis in np.flatnonzero(self.bounded):
+            x = columns[axis]
+            beyond = (x < float(self.low[axis])) | (x > float(self.high[axis]))
+            outside = beyond if outside is None else outside | beyond
+        return outside
+
+
+def wrapped(xp: Any, x: Array, start: Any, period: float) -> Array:
+    return x - period * xp.floor((x - start) / period)

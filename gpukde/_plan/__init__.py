@@ -1,1 +1,0 @@
-"""Choosing extents, lattices and methods."""

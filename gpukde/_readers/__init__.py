@@ -1,0 +1,1 @@
+"""Grids, points, distributions and peaks. Each reads a lattice, or sums exactly."""

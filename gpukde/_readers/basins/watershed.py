@@ -1,0 +1,290 @@
+"""Basins in one to three dimensions, on a lattice.
+
+Each node points to its highest neighbour, which cuts the lattice into too many basins. Their
+peaks and the saddles between them are refined off the lattice, and then merged by prominence. Steps
+between neighbours cannot follow every direction, so the nodes along the borders are labelled
+again by following the true gradient, until the borders stop moving.
+"""
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+
+from gpukde_kernels.interface import Lattice
+from gpukde_kernels.rows import Array, Host, Rows
+
+from ..._inputs.sample import Window
+from ..._lattice.field import binned_windows, host_beside, smooth
+from ..._lattice.tiles import filter_axes
+from ..._model.mixture import Mixture
+from ..._model.tables import spline_table
+from ..peaks.highest import LEAST_DENSITY
+from .terrain import Peaks, Terrain, merge_peaks, number_by_height
+
+NODES_PER_BANDWIDTH = 2, 32  # at least and at most
+NODES_WANTED = 1 << 13
+MOST_NODES = 1 << 23
+PADDING = 4.0  # bandwidths beyond the samples
+STRIDE, SHORTEST_STRIDE = 0.35, 0.04  # along the gradient, in bandwidths
+MOST_STRIDES = 400
+BORDER_DRAWS = 4  # per node, to share its mass between basins
+UNSURE = -2
+
+
+def lattice_window(mixture: Mixture, box: Window, periodic: Host) -> Window:
+    summary, padding = mixture.sample.summary(), PADDING * mixture.width
+    low = np.maximum(summary.low - padding, box[0])
+    high = np.minimum(summary.high + padding, box[1])
+    return np.where(periodic, box[0], low), np.where(periodic, box[1], high)
+
+
+def nodes_needed(mixture: Mixture, box: Window, periodic: Host) -> float:
+    low, high = lattice_window(mixture, box, periodic)
+    return float(np.prod((high - low) / mixture.width * NODES_PER_BANDWIDTH[0] + 2))
+
+
+class Watershed:
+    def __init__(self, mixture: Mixture, box: Window, periodic: Host, least: float) -> None:
+        """`least` is the prominence that a peak needs, as a share of the highest."""
+        self._mixture, self._box, self._periodic = mixture, box, periodic
+        sample, width = mixture.sample, mixture.width[0]
+        everything = sample.summary().low, sample.summary().high
+        ((_, tiles, binning),) = binned_windows(mixture, everything, mixture.tol, LEAST_DENSITY)
+        margin = math.ceil((PADDING + 1) * binning.density) + binning.order
+        field = smooth(sample.backend, tiles, binning, binning.filter, margin)
+        self._field = field = field.on_host(sample.backend)
+        self._origin = field.lattice.origin[0]
+
+        window = lattice_window(mixture, box, periodic)
+        self._low, high = ((side[0] - self._origin) / width for side in window)
+        spans = high - self._low
+        fineness = np.clip((NODES_WANTED / spans.prod()) ** (1 / sample.d), *NODES_PER_BANDWIDTH)
+        cells = np.maximum(np.ceil(spans * fineness), 3).astype(int)
+        self._step, self._shape = spans / cells, tuple((cells + ~periodic).tolist())
+        positions = [
+            (low + step * np.arange(size))[None] * binning.density
+            for low, step, size in zip(self._low, self._step, self._shape, strict=True)
+        ]
+        tables = [binning.table] * sample.d
+        host = host_beside(sample.backend_name)
+        heights = filter_axes(host, field.coefficients, tables, positions)[0]
+        # Below the error of the heights there is only sea.
+        self._heights = np.where(heights > mixture.tol * heights.max(), heights, 0.0)
+
+        peaks, summits = self._find_basins(least)
+        self._trace_borders(summits)
+        logs = self._terrain.logs(peaks[None])[0]
+        self.peaks = Peaks(self._origin + peaks * width, logs, self._masses(len(peaks)))
+
+    @property
+    def _terrain(self) -> Terrain:
+        low, high = ((side[0] - self._origin) / self._mixture.width[0] for side in self._box)
+        host = host_beside(self._mixture.sample.backend_name)
+        logs = self._field.log_heights(host, self._origin[None])
+        return Terrain(logs, low, high, self._periodic)
+
+    def _neighbours(
+        self, values: Host, filler: float, half: bool = False
+    ) -> list[tuple[Host, Host]]:
+        """For each offset to a neighbour, the offset and the neighbours' values."""
+        for axis, periodic in enumerate(self._periodic):
+            padding = [(int(j == axis),) * 2 for j in range(values.ndim)]
+            options = {"mode": "wrap"} if periodic else {"constant_values": filler}
+            values = np.pad(values, padding, **options)
+        offsets = [o for o in itertools.product((-1, 0, 1), repeat=values.ndim) if any(o)]
+        found = []
+        for offset in offsets[: len(offsets) // 2 if half else None]:
+            view = tuple(slice(1 + o, 1 + o + n) for o, n in zip(offset, self._shape, strict=True))
+            found.append((np.array(offset), values[view]))
+        return found
+
+    def _points(self, nodes: Host) -> Host:
+        return self._low + self._step * np.transpose(np.unravel_index(nodes, self._shape))
+
+    def _nodes(self, points: Host) -> Host:
+        index = np.rint((points - self._low) / self._step).clip(-1, self._shape).astype(np.intp)
+        modes: Any = ["wrap" if periodic else "clip" for periodic in self._periodic]
+        return np.ravel_multi_index(tuple(index.T), self._shape, mode=modes)
+
+    def _find_basins(self, least: float) -> tuple[Host, Host]:
+        """Label the nodes. Returns each label's peak, and the height above which it is alone."""
+        heights, terrain = self._heights, self._terrain
+        index = np.arange(heights.size, dtype=np.int32).reshape(self._shape)
+        uphill, steepest = index.copy(), np.zeros(self._shape)
+        around = zip(self._neighbours(heights, 0), self._neighbours(index, 0), strict=True)
+        for (offset, height), (_, node) in around:
+            slope = (height - heights) / np.linalg.norm(offset * self._step)
+            np.copyto(uphill, node, where=slope > steepest)
+            np.maximum(steepest, slope, out=steepest)
+        uphill = uphill.ravel()
+        hidden = self._beside_peaks()
+        uphill[hidden] = hidden
+        while not np.array_equal(further := uphill[uphill], uphill):
+            uphill = further
+        tops = np.flatnonzero((uphill == index.ravel()) & (heights.ravel() > 0))
+        basin = np.full(heights.size, -1, np.int32)
+        basin[tops] = np.arange(len(tops))
+        basin = np.where(heights > 0, basin[uphill].reshape(self._shape), -1)
+
+        peaks, logs = terrain.ascend(self._points(tops), self._mixture.tol)
+        pairs, saddles = self._saddles(basin, peaks, logs)
+        owners = merge_peaks(np.exp(logs), pairs, saddles, least * np.exp(logs.max()))
+        kept, labels = number_by_height(owners, logs)
+        self._tops, self._top_labels = peaks, labels
+        self._labels = np.r_[labels, -1][basin]
+        summits, sides = np.zeros(len(kept) + 1), labels[pairs]
+        between = sides[:, 0] != sides[:, 1]
+        np.maximum.at(summits, sides[between], saddles[between, None])
+        return peaks[kept], summits
+
+    def _beside_peaks(self) -> Host:
+        """Nodes next to a peak. A shallow one may have no node that tops all its neighbours."""
+        logs, slopes, bends = np.log(self._heights), [], []
+        for axis in range(logs.ndim):
+            below, above = np.roll(logs, 1, axis), np.roll(logs, -1, axis)
+            slopes.append(abs(above - below) / 2)
+            bends.append(np.sqrt(2 * logs - below - above))
+        # Under a concave top, no mixed curvature exceeds the mean of the two along the axes.
+        reach = 0.75 * sum(bends)
+        likely = np.logical_and.reduce([s < b * reach for s, b in zip(slopes, bends, strict=True)])
+        nodes = np.flatnonzero(likely)
+        return nodes[self._terrain.peak_within(self._points(nodes), 0.7 * self._step)]
+
+    def _saddles(self, basin: Host, peaks: Host, logs: Host) -> tuple[Host, Host]:
+        """The pairs of basins that touch, and the height of the saddle between each."""
+        heights, terrain, found = self._heights, self._terrain, []
+        around = zip(
+            self._neighbours(basin, -1, True), self._neighbours(heights, 0, True), strict=True
+        )
+        for (offset, other), (_, height) in around:
+            border = (other != basin) & (other >= 0) & (basin >= 0)
+            one, other = basin[border].astype(np.int64), other[border]
+            key = np.minimum(one, other) * len(peaks) + np.maximum(one, other)
+            middle = self._points(np.flatnonzero(border)) + offset * self._step / 2
+            found.append((key, np.minimum(heights[border], height[border]), middle))
+        key, level, middle = map(np.concatenate, zip(*found, strict=True))
+        order = np.lexsort((-level, key))
+        best = order[np.diff(key[order], prepend=-1) > 0]
+        pairs = np.transpose(np.divmod(key[best], len(peaks)))
+        if not len(best):
+            return pairs, np.empty(0)
+        refined = terrain.saddles_near(middle[best], 1.5 * self._step.max())
+        refined = np.minimum(refined, np.log(level[best]) + self._step @ self._step / 2)
+        refined = np.maximum(refined, terrain.lowest_between(*peaks[pairs.T]))
+        return pairs, np.exp(np.minimum(refined, logs[pairs].min(axis=1)))
+
+    def _border(self, labels: Host) -> Host:
+        """The nodes beside one of another basin."""
+        border = np.zeros(self._shape, bool)
+        for _, other in self._neighbours(labels, -1):
+            border |= (other != labels) & (other >= 0)
+        return border & (labels >= 0)
+
+    def _trace_borders(self, summits: Host) -> None:
+        labels, traced = self._labels, np.zeros(self._shape, bool)
+        while True:
+            border = self._border(labels)
+            near = np.logical_or.reduce([border, *(v for _, v in self._neighbours(border, False))])
+            if not (border & ~traced).any():
+                break
+            nodes = np.flatnonzero(near & ~traced & (labels >= 0))
+            sure = np.where(self._heights > 1.05 * summits[labels], labels, UNSURE)
+            found = self._follow(self._points(nodes), sure.ravel())
+            labels.flat[nodes] = np.where(found >= 0, found, labels.flat[nodes])
+            traced.flat[nodes] = True
+        land = labels >= 0
+        self._sure = np.where(border | ~land, UNSURE, labels).ravel()
+        coast = land & ~np.logical_and.reduce([v for _, v in self._neighbours(land, False)])
+        self._coast = np.flatnonzero(coast if coast.any() else land)
+
+    def _follow(self, points: Host, sure: Host) -> Host:
+        """Walk up the gradient to a node that is `sure` of its label; -1 for ending at sea."""
+        terrain, labels, d = self._terrain, self._labels.ravel(), points.shape[1]
+        offsets = np.vstack([np.zeros(d), 1e-3 * np.eye(d)])
+        result, each = np.empty(len(points), np.int64), np.arange(len(points))
+        stride = np.full(len(points), min(STRIDE, 2 * self._step.max()))
+        before = np.zeros(points.shape)
+        bounded = (~terrain.periodic & (np.isfinite(terrain.low) | np.isfinite(terrain.high))).any()
+        for _ in range(MOST_STRIDES):
+            nodes = self._nodes(points)
+            result[each] = found = labels[nodes]
+            going = (sure[nodes] == UNSURE) & (found >= 0)
+            if len(arrived := np.flatnonzero(going & (stride <= SHORTEST_STRIDE))):
+                result[each[arrived]] = self._label_of_top(points[arrived], found[arrived])
+                going[arrived] = False
+            if not going.any():
+                break
+            points, each, stride, before = points[going], each[going], stride[going], before[going]
+            logs = terrain.logs(points[:, None] + offsets)
+            uphill = 1e3 * (logs[:, 1:] - logs[:, :1])
+            if bounded:
+                free = np.where(uphill < 0, points > terrain.low, points < terrain.high)
+                uphill *= terrain.periodic | free
+            slope = np.sqrt(np.einsum("kj,kj->k", uphill, uphill))
+            uphill /= slope[:, None] + 1e-300
+            turned = (np.einsum("kj,kj->k", uphill, before) < -0.5) | (slope == 0)
+            stride = np.where(turned, stride / 2, stride)
+            length = np.minimum(stride, 0.12 + 4 * slope)  # not to stride over a shallow peak
+            points, before = terrain.settle(points + length[:, None] * uphill), uphill
+        return result
+
+    def _label_of_top(self, points: Host, labels: Host) -> Host:
+        """A shallow peak's nearest node may lie in the next basin, so ask the peaks themselves."""
+        nearest = self._terrain.nearest(self._tops, points)[:, 0]
+        close = (abs(self._tops[nearest] - points) < self._step).all(axis=1)
+        return np.where(close, self._top_labels[nearest], labels)
+
+    def _label(self, points: Host) -> Host:
+        """Points at sea, or on an island too low to count, go to the nearest coast."""
+        labels = self._follow(points, self._sure)
+        if len(lost := np.flatnonzero(labels < 0)):
+            shore = self._labels.flat[self._coast]
+            if shore.min() == shore.max():
+                labels[lost] = shore[0]
+            else:
+                nearest = self._terrain.nearest(self._points(self._coast), points[lost])
+                labels[lost] = shore[nearest[:, 0]]
+        return labels
+
+    def _masses(self, count: int) -> Host:
+        shares = self._heights.copy()
+        for axis in np.flatnonzero(~self._periodic):
+            np.moveaxis(shares, axis, 0)[[0, -1]] /= 2
+        shares, sure = shares.ravel(), self._sure >= 0
+        masses = np.bincount(self._sure[sure], shares[sure], count)
+        nodes = np.flatnonzero(~sure & (shares > 0)).repeat(BORDER_DRAWS)
+        jitter = np.random.default_rng(0).random((len(nodes), len(self._shape))) - 0.5
+        labels = self._label(self._terrain.settle(self._points(nodes) + jitter * self._step))
+        masses += np.bincount(labels, shares[nodes] / BORDER_DRAWS, count)
+        mixture = self._mixture
+        return (
+            masses
+            * self._step.prod()
+            / mixture.whole_weight()
+            / mixture.kernel.area ** len(self._step)
+        )
+
+    def assign(self, columns: tuple[Array, ...]) -> Array:
+        """Most points lie at a node that is sure of its label. NaN points get -1."""
+        sample, width = self._mixture.sample, self._mixture.width
+        backend, xp = sample.backend, sample.xp
+        lattice = Lattice(self._origin + self._low * width, self._step * width)
+        table = backend.asarray(np.maximum(self._sure + 1.0, 0).reshape(1, *self._shape))
+        result = xp.empty(len(columns[0]), np.int64)
+        together, unsure = backend.costs.portion, []
+        for start in range(0, len(result), together):
+            rows = Rows(
+                columns, None, np.array([start]), np.array([min(start + together, len(result))])
+            )
+            found = backend.gather(table, lattice, spline_table(1), rows)
+            unsure.append(start + xp.flatnonzero(~(found > 0)))
+            found -= 1
+            result[start : start + together] = found
+        places = xp.concatenate(unsure)
+        points = backend.to_host(xp.stack([column[places] for column in columns], axis=1))
+        known, labels = ~np.isnan(points).any(axis=1), np.full(len(points), -1)
+        labels[known] = self._label(self._terrain.settle((points[known] - self._origin) / width))
+        result[places] = backend.asarray(labels)
+        return result

@@ -1,0 +1,266 @@
+"""The density and its logarithm at scattered points.
+
+Each point is offered to the cheap methods first: a field over the busy region, then fields
+wherever the remaining points crowd. A method answers NaN where it cannot keep the promise, and
+exact sums take what is left.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from gpukde_kernels.interface import Sums
+from gpukde_kernels.rows import Array, Host
+
+from ..._inputs.members import Members
+from ..._inputs.sample import Sample
+from ..._lattice.field import Field, binned_windows, smooth
+from ..._lattice.lattices import MOST_CELLS, plan_field
+from ..._lattice.splines import TRUNCATION
+from ..._lattice.windows import Region, busy_region, too_far_out
+from ..._model.mixture import Mixture
+from . import trust
+from .exact import NOISE_SHARE, all_rows
+from .line import Line
+from .queries import Queries
+from .tree import MOST_DIMENSIONS, Tree
+from .wide import wide_logs
+
+EXPECTED_POINTS = 32  # a call with fewer is planned as if more calls will follow
+TREE_ROW_NANOSECONDS, TREE_POINT_NANOSECONDS = 60, 5000
+LINE_ROW_NANOSECONDS = 12
+FIXED_NANOSECONDS = 300_000  # of building anything at all
+PLAIN_FIELD_SHARE = 0.9  # of `tol`
+
+
+class PointDensity:
+    """Keeps what it builds, so that later calls only read it."""
+
+    def __init__(self, mixture: Mixture) -> None:
+        self.mixture = mixture
+        self._fields: dict[bool, tuple[Region, list[tuple[Members, Field]]]] = {}
+        self._tree: Tree | None = None
+        self._line: Line | None = None
+
+    def __reduce__(self) -> tuple[type, tuple[Mixture]]:
+        return PointDensity, (self.mixture,)
+
+    def density(self, queries: Queries, log: bool) -> Array:
+        backend, xp = self.mixture.sample.backend, self.mixture.sample.xp
+        gain = self.mixture.log_gain()
+        gain = float(gain[0]) if len(gain) == 1 else backend.asarray(gain.repeat(queries.counts))
+        result = self.heights(queries, log)
+        missing = xp.flatnonzero(xp.isnan(result))
+        if log:
+            xp.log(result, out=result)
+            result += gain
+        else:
+            result *= xp.exp(gain) if len(queries.counts) > 1 else float(np.exp(gain))
+        if len(missing):
+            logs = self.exact_logs(queries.at(backend, missing), log)
+            logs += gain if isinstance(gain, float) else gain[missing]
+            result[missing] = logs if log else xp.exp(logs)
+        return result
+
+    def heights(self, queries: Queries, relative: bool) -> Array:
+        """Those that need no exact sum, and NaN for the others.
+
+        With `relative`, each is within `trust.RELATIVE_ERROR * tol` of itself.
+        """
+        mixture, sample = self.mixture, self.mixture.sample
+        if mixture.method != "exact" and sample.d <= 3:
+            all_pairs = self._pair_nanoseconds(np.maximum(queries.counts, EXPECTED_POINTS))
+            all_pairs = np.inf if mixture.method == "binned" else all_pairs
+            if mixture.kernel.compact:
+                if sample.d == 1 and all_pairs > self._line_nanoseconds():
+                    return self._from_line(queries)
+            elif all_pairs > FIXED_NANOSECONDS and all_pairs > self._field_nanoseconds():
+                return self._from_fields(queries, relative)
+        return sample.xp.full(len(queries.columns[0]), np.nan)
+
+    def logs_without(self, queries: Queries, own: Array, tol: float) -> tuple[Array, Array]:
+        """Log heights less `own`, within `10 * tol`; and the places where too little is left."""
+        xp, heights = self.mixture.sample.xp, self.heights(queries, True)
+        others = heights - own
+        least = trust.RELATIVE_ERROR * self.mixture.tol / -math.expm1(-9.5 * tol)
+        lonely = xp.flatnonzero(~(others > least * heights))
+        return xp.log(others, out=others), lonely
+
+    def exact_logs(self, queries: Queries, relative: bool, skip: Array | None = None) -> Array:
+        """Log heights; NaN at a NaN point. `skip` names a row to leave out of each."""
+        backend, xp = self.mixture.sample.backend, self.mixture.sample.xp
+        points, member = queries.points(backend), queries.member(backend)
+        result = xp.where(xp.isnan(points).any(axis=1), np.nan, -np.inf)
+        finite = xp.flatnonzero(xp.isfinite(points).all(axis=1))
+        if len(finite):
+            job = Sums(points, member, None, None, skip).take(finite)
+            result[finite] = self._sum(job, queries.counts, relative, True)
+        return result
+
+    def _sum(self, job: Sums, counts: Host, relative: bool, hollow: bool) -> Array:
+        """By a tree where that pays, and by a `hollow` one if that is allowed."""
+        mixture, sample, tree = self.mixture, self.mixture.sample, self._tree
+        tree = tree if tree is None or hollow or tree.hollow is None else None
+        sorting = 0 if tree else float(sample.counts.sum()) * TREE_ROW_NANOSECONDS
+        hollow &= sorting > FIXED_NANOSECONDS
+        cost = FIXED_NANOSECONDS + sorting + len(job.points) * TREE_POINT_NANOSECONDS
+        prunable = mixture.method != "exact" and sample.d <= MOST_DIMENSIONS
+        if not (
+            prunable and self._pair_nanoseconds(counts) > cost and sample.summary().weight.all()
+        ):
+            return self._over_all_rows(job, mixture.tol * (10 if relative else 1))
+        self._tree = tree = tree or Tree(
+            mixture._replace(sample=sample.gathered()), job if hollow else None
+        )
+        logs = tree.logs(job.points, job.member, job.skip, relative)
+        if tree.hollow is not None and len(left := sample.xp.flatnonzero(sample.xp.isnan(logs))):
+            job = job.take(left)
+            counts = sample.backend.to_host(sample.xp.bincount(job.member, minlength=len(counts)))
+            logs[left] = self._sum(job, counts, relative, False)
+        return logs
+
+    def _over_all_rows(self, job: Sums, error: float) -> Array:
+        logs = wide_logs(self.mixture, job, NOISE_SHARE * error)
+        if len(left := self.mixture.sample.xp.flatnonzero(self.mixture.sample.xp.isnan(logs))):
+            job = job.take(left)
+            logs[left] = all_rows(self.mixture, job.points, job.member, job.skip, error=error)[0]
+        return logs
+
+    def _pair_nanoseconds(self, points: Host) -> float:
+        sample = self.mixture.sample
+        return float(points @ sample.counts.astype(float)) * sample.backend.costs.pair
+
+    def _line_nanoseconds(self) -> float:
+        return FIXED_NANOSECONDS + float(self.mixture.sample.counts.sum()) * LINE_ROW_NANOSECONDS
+
+    def _field_nanoseconds(self) -> float:
+        sample = self.mixture.sample
+        spans = (sample.summary().high - sample.summary().low) / self.mixture.width
+        spans = (np.minimum(spans, 60).mean(axis=0) + 10).tolist()  # a busy region, at a guess
+        each = plan_field(sample.backend.costs, sample.counts.mean(), spans, self.mixture.tol)[0]
+        return FIXED_NANOSECONDS + each * sample.members
+
+    def _from_line(self, queries: Queries) -> Array:
+        sample, (u,) = self.mixture.sample, queries.columns
+        member = queries.member(sample.backend)
+        if self._line is None:
+            table, piece = self.mixture.kernel.table(self.mixture.tol)
+            self._line = Line(sample.gathered(), table, piece * self.mixture.width[:, 0])
+        means = self._line.mean(u, member)
+        trusted = means > self._line.rounding / self.mixture.tol
+        weight = sample.backend.asarray(sample.summary().weight)[member]
+        return sample.xp.where(trusted & sample.xp.isfinite(u), means * weight, np.nan)
+
+    def _from_fields(self, queries: Queries, relative: bool) -> Array:
+        sample, xp = self.mixture.sample, self.mixture.sample.xp
+        fields: Iterable[tuple[Members, Field]]
+        if relative in self._fields:
+            region, fields = self._fields[relative]
+        else:
+            region = self._region(self.mixture, relative, None, queries.counts)
+            fields = self._remember(relative, region, self._build(self.mixture, region, relative))
+        result = self._read(fields, queries, relative or not region.whole.all())
+        while not region.whole.all():
+            missing = xp.flatnonzero(xp.isnan(result))
+            left = queries.at(sample.backend, missing)
+            members = np.flatnonzero(~region.whole & (left.counts > 0))
+            cost = FIXED_NANOSECONDS + 10.0 * sample.counts[members].sum()
+            if len(missing) * TREE_POINT_NANOSECONDS < 4 * cost:
+                break
+            found = self._read_where_crowded(left, members, relative)
+            result[missing] = found
+            if int((~xp.isnan(found)).sum()) * TREE_POINT_NANOSECONDS < 4 * cost:
+                break
+        return result
+
+    def _read_where_crowded(self, queries: Queries, members: Host, relative: bool) -> Array:
+        sample = self.mixture.sample
+        guide = Sample(queries.rows, sample.backend_name, "omit")
+        finite = guide.summarize().weight[members] > 0
+        if not finite.any():
+            return sample.xp.full(len(queries.columns[0]), np.nan)
+        members = members[finite]
+        part, guide = self.mixture.take(members), guide.take(members)
+        region = self._region(part, relative, guide, queries.counts[members])
+        spans = ((region.window[1] - region.window[0]) / part.width).mean(axis=0).tolist()
+        each = plan_field(sample.backend.costs, 0, spans, self._error(relative))[0]
+        cost = each * len(members) * (trust.DEARER if relative else 1)
+        if cost > guide.summarize(region.window).weight.sum() * TREE_POINT_NANOSECONDS:
+            return sample.xp.full(len(queries.columns[0]), np.nan)
+        fields = ((members[some], field) for some, field in self._build(part, region, relative))
+        return self._read(fields, queries, True)
+
+    def _reach(self, relative: bool) -> float:
+        tol, sample = self.mixture.tol, self.mixture.sample
+        # For logarithms, all the samples out of reach must add little beside a lone one.
+        error = (
+            0.002 * tol / float(sample.counts.max()) if relative else TRUNCATION * tol / sample.d
+        )
+        return self.mixture.kernel.reach(error)
+
+    def _error(self, relative: bool) -> float:
+        return (trust.BINNING_SHARE if relative else PLAIN_FIELD_SHARE) * self.mixture.tol
+
+    def _region(
+        self, mixture: Mixture, relative: bool, guide: Sample | None, served: Host
+    ) -> Region:
+        reach, error = self._reach(relative), self._error(relative)
+        return busy_region(mixture.sample, mixture.width, reach, error, guide, served)
+
+    def _build(
+        self, mixture: Mixture, region: Region, relative: bool
+    ) -> Iterator[tuple[Members, Field]]:
+        placed = np.flatnonzero(~too_far_out(region.window, mixture.width, mixture.tol))
+        if len(placed) < mixture.sample.members:
+            if len(placed):
+                rest = self._build(mixture.take(placed), region.take(placed), relative)
+                yield from ((placed[some], field) for some, field in rest)
+            return
+        sample, reach = mixture.sample, self._reach(relative)
+        binned = binned_windows(mixture, region.window, self._error(relative), precise=relative)
+        # Sums are complete within a reach of the core, and wherever no sample was left out.
+        low, high = region.core[0] - reach * mixture.width, region.core[1] + reach * mixture.width
+        low = np.where(region.window[0] <= sample.summary().low, -np.inf, low)
+        high = np.where(region.window[1] >= sample.summary().high, np.inf, high)
+        for members, tiles, binning in binned:
+            if relative:
+                weight = sample.summary().weight[members]
+                field = trust.trusted_field(
+                    sample.backend, tiles, binning, mixture.tol, reach, weight
+                )
+            else:
+                margin = math.ceil(reach * binning.density) + binning.order // 2
+                field = smooth(sample.backend, tiles, binning, binning.filter, margin)
+            if not region.whole[members].all():
+                field.blank_outside(sample.backend, low[members], high[members])
+            yield members, field
+
+    def _remember(
+        self, relative: bool, region: Region, fields: Iterator[tuple[Members, Field]]
+    ) -> Iterator[tuple[Members, Field]]:
+        kept: list[tuple[Members, Field]] = []
+        cells = 0
+        for members, field in fields:
+            cells += field.coefficients.size
+            kept = [*kept, (members, field)] if cells <= MOST_CELLS else []
+            yield members, field
+        if kept:
+            self._fields[relative] = region, kept
+
+    def _read(
+        self, fields: Iterable[tuple[Members, Field]], queries: Queries, strict: bool
+    ) -> Array:
+        """With `strict`, the zero that a field gives outside its lattice is no answer."""
+        backend, xp, result = self.mixture.sample.backend, self.mixture.sample.xp, None
+        for members, field in fields:
+            heights = field.at(backend, queries.rows.take(members))
+            if strict:
+                heights[heights == 0] = np.nan
+            xp.maximum(heights, 0, out=heights)
+            if len(heights) == len(queries.columns[0]):
+                result = heights
+            else:
+                result = xp.full(len(queries.columns[0]), np.nan) if result is None else result
+                result[queries.places(backend, members)] = heights
+        return xp.full(len(queries.columns[0]), np.nan) if result is None else result

@@ -1,0 +1,55 @@
+"""Fields that know where their *relative* error is small, which is what a logarithm needs.
+
+Where the bound on a field's error is small beside the field itself, the field is right. Elsewhere
+its coefficients are NaN, and exact sums take over.
+"""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from gpukde_kernels.interface import Backend
+from gpukde_kernels.rows import Array, Host
+
+from ..._lattice.envelope import Envelope, envelope
+from ..._lattice.field import Field, smooth
+from ..._lattice.splines import Binning, sharpened_gaussian
+from ..._lattice.tiles import Tiles
+
+# In `tol`. The promise allows 10, and the rest is room for taking a sample's own height off.
+RELATIVE_ERROR = 2.7
+BINNING_SHARE = 0.05  # of `tol`: so the envelopes may add up to some fifty times the density
+DEARER = 5  # than a plain field, for its two long filters
+
+
+def trusted_field(
+    backend: Backend, tiles: Tiles, binning: Binning, tol: float, reach: float, weight: Host
+) -> Field:
+    """`reach` is where the filter ends, in bandwidths, and `weight` is each member's whole."""
+    field, error = field_and_error(backend, tiles, binning, reach, weight)
+    error /= RELATIVE_ERROR * tol
+    trusted = backend.xp.where(error < field.coefficients, field.coefficients, np.nan)
+    return field._replace(coefficients=trusted)
+
+
+def field_and_error(
+    backend: Backend, tiles: Tiles, binning: Binning, reach: float, weight: Host
+) -> tuple[Field, Array]:
+    """The field, and the coefficients of a bound on its error."""
+    d = tiles.values.ndim - 2
+    taps, cover = _filters(binning, math.ceil(reach * binning.density))
+    margin = math.ceil(3 * binning.density) + binning.order // 2
+    error = smooth(backend, tiles, binning, cover.taps[None], margin).coefficients
+    error *= d * cover.error
+    out_of_reach = weight * math.exp(-(reach**2) / 2)
+    error += backend.asarray(out_of_reach.reshape(-1, *[1] * d))
+    return smooth(backend, tiles, binning, taps, margin), error
+
+
+@lru_cache(maxsize=32)
+def _filters(binning: Binning, reach: int) -> tuple[Host, Envelope]:
+    """`reach` is in cells."""
+    half = reach + binning.order // 2
+    taps = sharpened_gaussian(binning, np.arange(-half, half + 1.0))[None]
+    return taps, envelope(binning, taps, lambda t: np.exp(-t * t / 2)[None])

@@ -1,0 +1,134 @@
+"""Gaussian sums in many columns, from matrix products.
+
+A weight `w` of at most 1 acts as `−2 log w` more squared distance. Each point takes the first of
+these ways that keeps its error: every term from a float32 product; the few terms that matter, found
+by that product and measured directly; and the same two in float64.
+"""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from gpukde_kernels.interface import Sums
+from gpukde_kernels.progress import in_steps
+from gpukde_kernels.rows import Array
+
+from ..._inputs.matrix import side_by_side
+from ..._inputs.sample import Sample
+from ..._model.mixture import Mixture
+from .products import GROUP, NEAR, Products
+
+# Columns above which products beat `direct`: measured on a CPU, and by instruction counts on a GPU.
+MOST_DIRECT_COLUMNS, MOST_DIRECT_COLUMNS_ON_GPU = 4, 16
+# To repay making the factors, which costs as much as `direct` takes for some twenty points.
+LEAST_POINTS, LEAST_PAIRS = 48, 1 << 19
+MOST_VALUES = 1 << 24  # of the samples at once, which keeps their copies under 0.5 GB
+HEADROOM = 40.0  # by which an exponent may pass its shift, far from overflow in float32
+
+
+def wide_logs(mixture: Mixture, job: Sums, noise: float) -> Array:
+    """Log heights within `noise` at finite points, or NaN where products do not serve."""
+    sample, xp = mixture.sample, mixture.sample.xp
+    logs = xp.full(len(job.points), np.nan)
+    on_gpu = sample.backend.name == "cuda"
+    narrow = sample.d <= (MOST_DIRECT_COLUMNS_ON_GPU if on_gpu else MOST_DIRECT_COLUMNS)
+    if narrow or mixture.kernel.compact or mixture.method == "exact":
+        return logs
+    counts = sample.backend.to_host(xp.bincount(job.member, minlength=sample.members))
+    repaid = (counts >= LEAST_POINTS) & (counts * sample.counts >= LEAST_PAIRS)
+    for member in in_steps(np.flatnonzero(repaid).tolist()):
+        places = xp.flatnonzero(job.member == member)
+        of_block = partial(_of_member, member, 1 / mixture.width[member], job.take(places), noise)
+        logs[places] = sample.reduce(of_block, xp.logaddexp)
+    return logs
+
+
+def _of_member(member: int, scale: Array, job: Sums, noise: float, sample: Sample) -> Array:
+    backend, xp, rows = sample.backend, sample.xp, sample.rows
+    logs, stop = xp.full(len(job.points), -np.inf), int(rows.last[member])
+    step = max(1, MOST_VALUES // sample.d)
+    for start in in_steps(range(int(rows.first[member]), stop, step)):
+        some = slice(start, min(start + step, stop))
+        x = side_by_side(backend, [column[some] for column in rows.columns])
+        index, extra, heaviest = xp.arange(some.start, some.stop), None, 1.0
+        if rows.weights is not None:
+            weights = side_by_side(backend, [rows.weights[some]])[:, 0]
+            present = xp.flatnonzero(weights > 0)
+            if not len(present):
+                continue
+            if len(present) < len(x):
+                x, index, weights = x[present], index[present], weights[present]
+            heaviest = float(weights.max())
+            extra = 2 * (math.log(heaviest) - xp.log(weights))
+        skip = None
+        if job.skip is not None:
+            skip = xp.minimum(xp.searchsorted(index, job.skip), len(index) - 1)
+            skip = xp.where(index[skip] == job.skip, skip, -1)
+        products = Products(sample.backend_name, x, backend.asarray(scale), extra)
+        logs = xp.logaddexp(logs, _logs(products, job.points, skip, noise) + math.log(heaviest))
+    return logs
+
+
+def _logs(products: Products, points: Array, skip: Array | None, noise: float) -> Array:
+    xp = products.backend.xp
+    logs = xp.full(len(points), np.nan)
+
+    def work(dtype: type, places: Array) -> None:
+        for way in (_every_term, _terms_that_matter):
+            if len(places):
+                own = None if skip is None else skip[places]
+                logs[places] = found = way(products, points[places], own, dtype, noise)
+                places = places[xp.isnan(found)]
+
+    for dtype in products.precisions:
+        products.in_parts(partial(work, dtype), xp.flatnonzero(xp.isnan(logs)), dtype)
+    return logs
+
+
+def _every_term(
+    products: Products, points: Array, skip: Array | None, dtype: type, noise: float
+) -> Array:
+    """The middle of a lower and an upper bound on each sum, if they are close enough."""
+    xp, gamma = products.backend.xp, products.gamma(dtype)
+    factors, own = products.place_points(points, dtype)
+    # A group is added up in `dtype`, and exponents that count are rounded at up to `HEADROOM`.
+    summing = (GROUP + 2 * HEADROOM) * float(np.finfo(dtype).eps)
+    if float((2 * gamma * own + summing < noise).mean()) < 0.5:  # most would fail
+        return xp.full(len(points), np.nan)
+    low, high, largest_shift = (xp.zeros(len(points)) for _ in range(3))
+    rises = 0
+    for block, scores in products.scores(factors, skip):
+        top = scores.reshape(GROUP, -1).max(axis=0).reshape(-1, len(points)).max(axis=0)
+        if not rises or bool((top > HEADROOM).any()):
+            rise = xp.maximum(top, 0) if rises else top
+            rises += 1
+            scores -= rise
+            factors[:, -1] -= rise
+            largest_shift = xp.maximum(largest_shift, abs(factors[:, -1]))
+            fade = xp.exp(-xp.maximum(rise, 0).astype(float))
+            low, high = low * fade, high * fade
+        xp.exp(scores, out=scores)
+        terms = scores.reshape(-1, GROUP, len(points))
+        shares = xp.exp(-2 * gamma * block.squares).astype(dtype).reshape(-1, 1, GROUP)
+        for total, weights in ((low, shares), (high, xp.ones_like(shares))):
+            total += (weights @ terms).sum(axis=(0, 1), dtype=float)
+    # The shift is one more term of each product, and was rounded whenever it rose.
+    shifting = largest_shift * (gamma + rises * float(np.finfo(dtype).eps))
+    error = xp.log(high / low) / 2 + gamma * own / 2 + shifting + summing
+    logs = xp.log(high * low) / 2 - factors[:, -1] - own / 2
+    return xp.where((error <= noise) & (own < NEAR), logs, np.nan)
+
+
+def _terms_that_matter(
+    products: Products, points: Array, skip: Array | None, dtype: type, noise: float
+) -> Array:
+    """All the others together are under `noise` times the largest."""
+    xp = products.backend.xp
+    pairs = products.sieve(points, dtype, 1, 2 * math.log(len(products.samples) / noise), skip)
+    least = xp.full(len(points), np.inf)
+    if not len(pairs.point):
+        return least * np.nan
+    xp.minimum.at(least, pairs.point, pairs.square)
+    sums = xp.bincount(pairs.point, xp.exp((least[pairs.point] - pairs.square) / 2), len(points))
+    return xp.where(sums > 0, xp.log(sums) - least / 2, np.nan)
