@@ -1,5 +1,7 @@
 """Many columns, heavy tails, and work that must grow no faster than its input."""
 
+import itertools
+
 import numpy as np
 from scipy.special import gammaln
 from sklearn import neighbors
@@ -80,3 +82,44 @@ def logpdf(d):
         lambda values: abs(values[:50] - exact).max(),
         x,
     )
+
+
+def awkward(kind, d):
+    rng, shape = np.random.default_rng(0), (10**6, d)
+    if kind == "outlier":
+        return np.r_[rng.normal(size=shape)[1:], np.full((1, d), 1e5)]
+    return rng.standard_t(3, shape) if kind == "t3" else rng.lognormal(size=shape)
+
+
+def tails(method, kind, d):
+    x, plain, h = awkward(kind, d), normal(1e6, d), (0.06, 0.1, 0.14)[d - 1]
+
+    def at_the_samples(rows):
+        return lambda: getattr(gpukde.KDE(rows, bandwidth=h), method)(rows)
+
+    return Contest(at_the_samples(x), {"a normal sample": at_the_samples(plain)}, 1 / 3, data=x)
+
+
+for job in itertools.product(("pdf", "logpdf"), ("outlier", "t3", "lognormal"), (1, 2, 3)):
+    case("tails-{}-{}-{}d".format(*job), *job)(tails)
+
+
+def against_a_tenth(call, n):
+    """Linear growth gives a ratio of 1."""
+    tenth = {"a tenth of the rows, ten times": lambda: [call(n // 10) for _ in range(10)]}
+    return Contest(lambda: call(n), tenth, 0.67)
+
+
+@for_each("growth-epanechnikov", 2, 3)
+def compact_kernel(d):
+    x = normal(1e6, d)
+    return against_a_tenth(
+        lambda n: gpukde.KDE(x[:n], bandwidth="scott", kernel="epanechnikov").pdf(x[:n]), len(x)
+    )
+
+
+@case("growth-condensing")
+def condensing():
+    x = normal(1e6, 2)
+    y = x[:, 0] + normal(1e6, seed=1) / 2 > 0
+    return against_a_tenth(lambda n: CondensedNearestNeighbors().fit(x[:n], y[:n]), len(x))
