@@ -8,7 +8,7 @@ from scipy import stats
 
 import gpukde
 from gpukde._backends import load
-from gpukde._readers.points import density
+from gpukde._readers.points import density, trim
 
 from . import cases, naive
 
@@ -141,7 +141,7 @@ def test_frames_are_matched_by_column_name():
     assert_array_equal(
         kde.pdf(faithful[["waiting", "eruptions"]]), kde.pdf(faithful.to_numpy()[:, 1:])
     )
-    with pytest.raises(ValueError, match="has the columns"):
+    with pytest.raises(ValueError, match="has the labels"):
         kde.pdf(faithful[["rownames", "waiting"]])
 
 
@@ -202,3 +202,22 @@ def test_a_light_hollow_still_counts_under_a_compact_kernel():
     kde.logpdf(points + 100)
     expected = naive.Exact(x[:100], weights=weights[:100], **model).logpdf(points)
     assert_allclose(kde.logpdf(points)[1], expected, atol=1e-2)
+
+
+@pytest.mark.parametrize("method", ["pdf", "logpdf"])
+@pytest.mark.parametrize("kind", ["standard_t", "pareto"])
+def test_a_trimmed_field_keeps_the_promise_at_its_sides(kind, method, monkeypatch):
+    def trimmed(region, *arguments):
+        smaller = trim.trimmed(region, *arguments)
+        windows.append((region.window, smaller.window))
+        return smaller
+
+    windows, x = [], getattr(np.random.default_rng(0), kind)(1.5, (30_000, 2))
+    monkeypatch.setattr(density, "trimmed", trimmed)
+    monkeypatch.setattr(trim, "LEAST_CELLS", 1000)
+    got = getattr(gpukde.KDE(x, bandwidth=0.1, backend="numpy"), method)(x)
+    before, after = np.array(windows[0])[:, :, 0]
+    assert np.diff(after, axis=0).prod() < 0.9 * np.diff(before, axis=0).prod()
+    near = np.argsort(abs(x[:, None] - after).min(axis=(1, 2)))[:600:2]
+    expected = getattr(naive.Exact(x, 0.1), method)(x[near])
+    assert abs(got[near] - expected).max() <= (1e-2 if method == "logpdf" else 1e-3 * got.max())

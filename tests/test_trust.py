@@ -53,7 +53,7 @@ def test_the_envelope_covers_the_error_of_one_row_everywhere(monkeypatch, d, row
             window = np.full((1, d), -16.0), np.full((1, d), 17.0)
             ((_, tiles, _),) = field.binned_windows(mixture, window, binning.error)
             built, error = trust.field_and_error(
-                backend, tiles, binning, reach_among(rows, tol), np.ones(1)
+                backend, tiles, binning, reach_among(rows, tol), np.ones(1), 20
             )
             where = Queries.of_points(backend, x + points).rows
             exact = np.exp(-0.5 * (points**2).sum(axis=1))

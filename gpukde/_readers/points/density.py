@@ -16,8 +16,9 @@ from gpukde_kernels.rows import Array, Host
 from ..._inputs.members import Members
 from ..._inputs.sample import Sample
 from ..._lattice.field import Field, binned_windows, smooth
-from ..._lattice.lattices import MOST_CELLS, plan_field
+from ..._lattice.lattices import MOST_CELLS, nodes_for, plan_field
 from ..._lattice.splines import TRUNCATION
+from ..._lattice.tiles import Tiles
 from ..._lattice.windows import Region, busy_region, too_far_out
 from ..._model.mixture import Mixture
 from . import trust
@@ -25,6 +26,7 @@ from .exact import NOISE_SHARE, all_rows
 from .line import Line
 from .queries import Queries
 from .tree import MOST_DIMENSIONS, Tree
+from .trim import trimmed
 from .wide import wide_logs
 
 EXPECTED_POINTS = 32  # a call with fewer is planned as if more calls will follow
@@ -32,6 +34,20 @@ TREE_ROW_NANOSECONDS, TREE_POINT_NANOSECONDS = 60, 5000
 LINE_ROW_NANOSECONDS = 12
 FIXED_NANOSECONDS = 300_000  # of building anything at all
 PLAIN_FIELD_SHARE = 0.9  # of `tol`
+# Of a field too large for the cache, that take as long as a point takes in a tree. Measured on a
+# million heavy-tailed rows in two and three dimensions, for plain fields and for logarithms.
+CELLS_PER_POINT, TRUSTED_CELLS_PER_POINT = 300, 100
+
+
+def _cells_per_point(relative: bool) -> float:
+    return TRUSTED_CELLS_PER_POINT if relative else CELLS_PER_POINT
+
+
+def _needed(margin: int, tiles: Tiles, low: Host, high: Host) -> int:
+    """As much of a margin round the tiles as the boxes need: negative if they lie inside."""
+    (origin, step), shape = tiles.lattice, np.array(tiles.values.shape[2:])
+    beyond = np.maximum((origin - low) / step, (high - origin) / step - (shape - 1))
+    return math.ceil(min(margin, max(beyond.max(), (1 - shape.min()) / 2)))
 
 
 class PointDensity:
@@ -184,9 +200,9 @@ class PointDensity:
         part, guide = self.mixture.take(members), guide.take(members)
         region = self._region(part, relative, guide, queries.counts[members])
         spans = ((region.window[1] - region.window[0]) / part.width).mean(axis=0).tolist()
-        each = plan_field(sample.backend.costs, 0, spans, self._error(relative))[0]
-        cost = each * len(members) * (trust.DEARER if relative else 1)
-        if cost > guide.summarize(region.window).weight.sum() * TREE_POINT_NANOSECONDS:
+        binning = plan_field(sample.backend.costs, 0, spans, self._error(relative))[1]
+        cells = math.prod(nodes_for(span, binning) for span in spans) * len(members)
+        if cells > guide.summarize(region.window).weight.sum() * _cells_per_point(relative):
             return sample.xp.full(len(queries.columns[0]), np.nan)
         fields = ((members[some], field) for some, field in self._build(part, region, relative))
         return self._read(fields, queries, True)
@@ -206,7 +222,11 @@ class PointDensity:
         self, mixture: Mixture, relative: bool, guide: Sample | None, served: Host
     ) -> Region:
         reach, error = self._reach(relative), self._error(relative)
-        return busy_region(mixture.sample, mixture.width, reach, error, guide, served)
+        sample, width = mixture.sample, mixture.width
+        region = busy_region(sample, width, reach, error, guide, served)
+        density = plan_field(sample.backend.costs, 1, [1e4] * sample.d, error)[1].density
+        worth = served * _cells_per_point(relative)
+        return trimmed(region, guide or sample, width / density, reach * width, worth)
 
     def _build(
         self, mixture: Mixture, region: Region, relative: bool
@@ -224,13 +244,14 @@ class PointDensity:
         low = np.where(region.window[0] <= sample.summary().low, -np.inf, low)
         high = np.where(region.window[1] >= sample.summary().high, np.inf, high)
         for members, tiles, binning in binned:
+            margin = math.ceil((trust.MARGIN if relative else reach) * binning.density)
+            margin = _needed(margin + binning.order // 2, tiles, low[members], high[members])
             if relative:
                 weight = sample.summary().weight[members]
                 field = trust.trusted_field(
-                    sample.backend, tiles, binning, mixture.tol, reach, weight
+                    sample.backend, tiles, binning, mixture.tol, reach, weight, margin
                 )
             else:
-                margin = math.ceil(reach * binning.density) + binning.order // 2
                 field = smooth(sample.backend, tiles, binning, binning.filter, margin)
             if not region.whole[members].all():
                 field.blank_outside(sample.backend, low[members], high[members])

@@ -19,27 +19,32 @@ from ..._lattice.tiles import Tiles
 
 # In `tol`. The promise allows 10, and the rest is room for taking a sample's own height off.
 RELATIVE_ERROR = 2.7
+MARGIN = 3  # bandwidths beyond the samples, where little of a field could be trusted
 BINNING_SHARE = 0.05  # of `tol`: so the envelopes may add up to some fifty times the density
-DEARER = 5  # than a plain field, for its two long filters
 
 
 def trusted_field(
-    backend: Backend, tiles: Tiles, binning: Binning, tol: float, reach: float, weight: Host
+    backend: Backend,
+    tiles: Tiles,
+    binning: Binning,
+    tol: float,
+    reach: float,
+    weight: Host,
+    margin: int,
 ) -> Field:
     """`reach` is where the filter ends, in bandwidths, and `weight` is each member's whole."""
-    field, error = field_and_error(backend, tiles, binning, reach, weight)
+    field, error = field_and_error(backend, tiles, binning, reach, weight, margin)
     error /= RELATIVE_ERROR * tol
-    trusted = backend.xp.where(error < field.coefficients, field.coefficients, np.nan)
-    return field._replace(coefficients=trusted)
+    field.coefficients[~(error < field.coefficients)] = np.nan
+    return field
 
 
 def field_and_error(
-    backend: Backend, tiles: Tiles, binning: Binning, reach: float, weight: Host
+    backend: Backend, tiles: Tiles, binning: Binning, reach: float, weight: Host, margin: int
 ) -> tuple[Field, Array]:
     """The field, and the coefficients of a bound on its error."""
     d = tiles.values.ndim - 2
     taps, cover = _filters(binning, math.ceil(reach * binning.density))
-    margin = math.ceil(3 * binning.density) + binning.order // 2
     error = smooth(backend, tiles, binning, cover.taps[None], margin).coefficients
     error *= d * cover.error
     out_of_reach = weight * math.exp(-(reach**2) / 2)

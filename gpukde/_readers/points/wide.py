@@ -33,7 +33,7 @@ def wide_logs(mixture: Mixture, job: Sums, noise: float) -> Array:
     logs = xp.full(len(job.points), np.nan)
     on_gpu = sample.backend.name == "cuda"
     narrow = sample.d <= (MOST_DIRECT_COLUMNS_ON_GPU if on_gpu else MOST_DIRECT_COLUMNS)
-    if narrow or mixture.kernel.compact or mixture.method == "exact":
+    if narrow or mixture.kernel.compact or mixture.exact or mixture.images is not None:
         return logs
     counts = sample.backend.to_host(xp.bincount(job.member, minlength=sample.members))
     repaid = (counts >= LEAST_POINTS) & (counts * sample.counts >= LEAST_PAIRS)
