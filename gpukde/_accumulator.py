@@ -27,7 +27,7 @@ from ._readers.grids.extent import (
     default_size,
     read_extent,
     read_size,
-    warn_if_cropped,
+    warn_if_coarse,
 )
 from ._readers.points.queries import Queries
 from ._results.grid import Grid
@@ -224,8 +224,8 @@ class Accumulator:
                 nodes = Nodes(*window, sizes or default_size(window, bandwidth))
             grids = [part.grid(nodes) for part in parts]
             values, mass = (_average(parts, [grid[k] for grid in grids]) for k in (0, 1))
-            if extent is None:
-                warn_if_cropped(mass)
+            if extent is None and sizes is None:
+                warn_if_coarse(nodes, bandwidth, values, mass)
             axes = tuple(layout.per_member(nodes.axis(axis)) for axis in range(state.stream.d))
             values, mass = layout.per_member(values), layout.per_member(mass.clip(0, 1))
             return Grid(
@@ -249,7 +249,7 @@ class Accumulator:
             for chunk in chunks
         ]
         return default_nodes(
-            first.collect(clipped), state.stream.bandwidth, sizes, *parts[0].domain()
+            first.collect(clipped), state.stream.bandwidth, sizes, *parts[0].domain(), state.rows
         )
 
     def pdf(self, points: Any) -> Any:

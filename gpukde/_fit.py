@@ -23,7 +23,7 @@ from ._model.rules.thumb import degenerate
 from ._model.support import Support
 from ._readers import cross_validation
 from ._readers.estimate import Estimate
-from ._readers.grids.extent import check_size, read_extent, read_size, warn_if_cropped
+from ._readers.grids.extent import check_size, read_extent, read_size, warn_if_coarse
 from ._readers.points.queries import Queries
 from ._results.grid import Grid
 
@@ -158,7 +158,8 @@ class Fit:
         values, mass, plan = estimate.grid(nodes)
         mass = np.minimum(np.maximum(mass, 0), 1)
         if extent is None:
-            warn_if_cropped(mass)
+            if sizes is None:
+                warn_if_coarse(nodes, estimate.bandwidth, values, mass)
             axes = tuple(layout.per_member(self.spread_out(nodes.axis(j))) for j in range(d))
         else:
             axes = tuple(layout.deliver(nodes.take(slice(1)).axis(j)[0]) for j in range(d))

@@ -20,7 +20,7 @@ def members(d):
     ]
 
 
-@pytest.mark.filterwarnings("ignore:the default extent")
+@pytest.mark.filterwarnings("ignore:the samples span")
 @pytest.mark.parametrize(
     ("d", "kernel"), [(1, "gaussian"), (2, "gaussian"), (1, "triangular"), (2, "uniform")]
 )

@@ -150,6 +150,23 @@ def test_clusters_too_far_apart_to_resolve_still_show(holder, d, size):
     assert_allclose([values[:half].max(), values[half:].max()], [0.75 * top, 0.25 * top], 0.2)
 
 
+def test_a_default_grid_too_coarse_for_its_peaks_warns():
+    with pytest.warns(UserWarning, match="too many bandwidths") as caught:
+        gpukde.density([0, 1e9], bandwidth=1)
+    assert caught[0].filename == __file__
+
+
+def test_an_accumulator_keeps_a_small_far_cluster():
+    x = np.random.default_rng(0).normal(size=20_000) + 1e5 * (np.arange(20_000) < 300)
+    assert gpukde.Accumulator(0.5).update(x).grid().mass > 0.999
+
+
+def test_a_classic_mode_is_fine_where_the_default_grid_is_coarse():
+    x = np.random.default_rng(0).normal(size=(3000, 2)) + 1e7 * (np.arange(3000) < 900)[:, None]
+    expected = gpukde.mode(x, bandwidth=0.5)
+    assert_allclose(gpukde.mode(x, bandwidth=0.5, binning="linear"), expected, atol=0.05)
+
+
 def test_a_heavy_tail_loses_only_stragglers_in_two_dimensions():
     x = np.exp(2.5 * np.random.default_rng(0).normal(size=(5000, 2)))
     ends = np.array([axis[-1] for axis in default_axes(x, 0.01)])

@@ -262,8 +262,16 @@ class Estimate:
         return self.original(self.sample.draw_evenly(count))
 
     def _highest_node(self) -> Host:
+        """Of the default grid, or of finer ones about it where that is too coarse."""
         nodes = self.nodes(None, None)
-        return highest_node(self.sample.backend, self.grid(nodes).values, nodes)
+        while True:
+            found = highest_node(self.sample.backend, self.grid(nodes).values, nodes)
+            finest = np.maximum(self.bandwidth, 8 * np.spacing(abs(found)))
+            if not (coarse := nodes.step > finest).any():
+                return found
+            half = np.maximum(2 * nodes.step, finest * (np.array(nodes.sizes) - 1) / 4)
+            low, high = np.where(coarse, [found - half, found + half], [nodes.low, nodes.high])
+            nodes = Nodes(low, high, nodes.sizes)
 
     def _density_at_host_points(self, points: Host, member: Host) -> Host:
         backend = self.sample.backend

@@ -74,14 +74,6 @@ def read_extent(extent: Any, d: int, members: int) -> Window:
     return low[None].repeat(members, axis=0), high[None].repeat(members, axis=0)
 
 
-def warn_if_cropped(mass: Host) -> None:
-    if mass.min() < 0.99:
-        warn(
-            f"the default extent holds only {mass.min():.1%} of the density: the samples span "
-            "too many bandwidths for one grid. Pass extent= or size=, or transform the samples"
-        )
-
-
 def warn_if_coarse(nodes: Nodes, bandwidth: Host, values: Array, mass: Host) -> None:
     """If the default grid's values do not add up to its mass. Finer steps than 2 bandwidths do."""
     if (nodes.step > 2 * bandwidth).any():
