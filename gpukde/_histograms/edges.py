@@ -1,7 +1,6 @@
 """From `bins` and `extent` to edges, as NumPy chooses them."""
 
 import math
-from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -14,15 +13,14 @@ from .._inputs.arrays import on_host
 from .._inputs.layout import Layout
 from .._inputs.options import check_choice, small_array
 from .._inputs.sample import Sample
+from .._model.quantiles import Settled, by_binning, stretches
 from .._readers.grids.extent import read_extent
-from .counts import count
 
 RULES = ("auto", "fd", "rice", "scott", "sqrt", "sturges")
 MOST_BINS = 1 << 26
 MOST_SORTED = 1 << 15  # rows
 SORT_NANOSECONDS, MOST_EVER_SORTED = 5, 1 << 22  # per row; where counting is slower than that
 QUARTILE_BINS = 1 << 13, 1 << 17  # at least and at most, so that one pass is mostly enough
-QUARTILE_PASSES = 6
 
 
 class _Inside(NamedTuple):
@@ -114,11 +112,14 @@ def _by_rule(
 
     if rule in widths:
         return bins(0.0)
-    for least, likely, most in _interquartile_ranges(sample, axis, inside):
-        found = bins(likely)
-        if bins(least) == bins(most) and (least > 0 or rule == "auto"):
-            break
-    return found
+
+    def settled(quartiles: Host, errors: Host) -> Host:
+        """The number of bins is a step function, so no fixed accuracy would match NumPy."""
+        least, most = np.diff(quartiles[0]) + np.array([-1, 1]) * errors.sum()
+        return np.array([bins(least) == bins(most) and (least > 0 or rule == "auto")])
+
+    lower, upper = _quartiles(sample, axis, inside, settled)
+    return bins(upper - lower)
 
 
 def _inside(sample: Sample, axis: int, extent: tuple[float, float]) -> _Inside | None:
@@ -137,46 +138,18 @@ def _summary_within(sample: Sample, axis: int, low: float, high: float) -> Summa
     return sample.column(axis).summarize((np.full((1, 1), low), np.full((1, 1), high)))
 
 
-def _interquartile_ranges(sample: Sample, axis: int, inside: _Inside) -> Iterator[Host]:
-    """A lower bound, an estimate and an upper bound, closer after each pass over the rows.
-
-    The number of bins is a step function of the range, so no fixed accuracy would match NumPy.
-    """
+def _quartiles(sample: Sample, axis: int, inside: _Inside, settled: Settled) -> Host:
     most = MOST_EVER_SORTED if 2 * sample.backend.costs.row > SORT_NANOSECONDS else MOST_SORTED
     if sample.like.weights is None and sample.sortable(most)[0]:
         (column,) = sample.column(axis).nearby().rows.packed().columns
         x = np.sort(on_host(column)).astype(np.float64, copy=False)
         x = x[x.searchsorted(inside.low) : x.searchsorted(inside.high, "right")]
-        lower, upper = (_percentile(x, level) for level in (0.25, 0.75))
-        yield np.full(3, upper - lower)
-        return
-    places = np.array([0.25, 0.75]) * (inside.size - 1)
-    ranks, part = np.floor(places)[:, None] + [0, 1], places % 1
-    targets = (np.minimum(ranks, inside.size - 1) + 0.5) * inside.weight / inside.size
-    low, high = np.full((2, 2), inside.low), np.full((2, 2), inside.high)
-    below = np.zeros((2, 2))  # the weight under `low`
+        return np.array([_percentile(x, level) for level in (0.25, 0.75)])
+    starts, stretch = stretches(np.array([inside.weight]), np.array([inside.size]), (0.25, 0.75))
+    if sample.summary().low[0, axis] < inside.low:
+        starts += _summary_within(sample, axis, -np.inf, np.nextafter(inside.low, -np.inf)).weight
     bins = int(np.clip(inside.size // 16, *QUARTILE_BINS))
-    for number in range(QUARTILE_PASSES):
-        # Even edges count several times as fast as uneven ones, so each stretch has its own pass.
-        starts, stops = low.copy(), high.copy()
-        for start, stop in set(zip(starts.flat, stops.flat, strict=True)):
-            some = (starts == start) & (stops == stop)
-            if number > 1:  # ties or a fill value hold the search up, so go straight to the rows
-                rows = _summary_within(sample, axis, start, stop)
-                start, stop = (rows.low[0, 0], rows.high[0, 0]) if rows.weight[0] else (stop, stop)
-                low[some], high[some] = start, stop
-            if start == stop:
-                continue
-            edges = np.unique(np.linspace(start, stop, bins + 1))
-            masses = sample.backend.to_host(count(sample, [edges], [axis])[0])
-            after = below[some][0] + masses.cumsum()
-            found = np.minimum(after.searchsorted(targets[some]), len(edges) - 2)
-            low[some], high[some] = edges[found], edges[found + 1]
-            below[some] = after[found] - masses[found]
-        lower, upper = (ends[:, 0] + part * (ends[:, 1] - ends[:, 0]) for ends in (low, high))
-        yield np.array([lower[1] - upper[0], lower[1] - lower[0], upper[1] - lower[0]])
-        if (low == high).all():
-            return
+    return by_binning(sample.column(axis), starts, stretch, settled, bins)[0]
 
 
 def _percentile(ordered: Host, level: float) -> float:
