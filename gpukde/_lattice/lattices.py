@@ -1,7 +1,12 @@
-"""Choosing the working lattice: the cheapest that keeps the promise and fits in memory."""
+"""Choosing the working lattice: the cheapest that keeps the promise and fits in memory.
+
+A plan depends on the options and on the job's shape alone: its rows, its span in bandwidths and its
+output. These are rounded up to classes and the plans are kept, so a loop of like calls plans once.
+"""
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from gpukde_kernels.costs import Costs
@@ -11,6 +16,8 @@ from .splines import Binning, binnings, compact_binnings
 
 MOST_CELLS = 1 << 25  # 268 MB; with a thread's private copy and a filter's result, under 1 GB
 SMALL_CELLS = 1 << 20  # of a member, for every thread to work on one of its own
+# Classes per doubling. Only rows are coarse: a span that is rounded far up could miss a GPU's tile.
+ROW_CLASSES, SPAN_CLASSES = 2, 8
 
 
 class GridPlan(NamedTuple):
@@ -18,6 +25,16 @@ class GridPlan(NamedTuple):
     binning: Binning | None  # None if every axis is direct
     direct: tuple[bool, ...]  # axes along which kernels are added straight to the output nodes
     shape: tuple[int, ...]
+
+
+def _rounded_up(value: float, classes: int) -> float:
+    if not 0 < value < 1e300:
+        return value
+    return 2 ** (math.ceil(math.log2(value) * classes) / classes)
+
+
+def _span_classes(spans: Sequence[float]) -> tuple[float, ...]:
+    return tuple(_rounded_up(max(span, 4), SPAN_CLASSES) for span in spans)
 
 
 def nodes_for(span: float, binning: Binning) -> int:
@@ -59,6 +76,27 @@ def plan_grid(
     members: int = 1,
 ) -> GridPlan:
     """`spans` is what must be binned and `steps` the output's spacing, both in kernel widths."""
+    steps_class = tuple(_rounded_up(step, SPAN_CLASSES) for step in steps)
+    shape = _rounded_up(rows, ROW_CLASSES), _span_classes(spans), steps_class, sizes
+    plan = _plan_grid(costs, *shape, kernel, tol, _rounded_up(members, 1))
+    needed = (
+        size if direct or plan.binning is None else nodes_for(span, plan.binning)
+        for direct, size, span in zip(plan.direct, sizes, spans, strict=True)
+    )
+    return GridPlan(plan.nanoseconds, plan.binning, plan.direct, tuple(needed))
+
+
+@lru_cache(maxsize=1024)
+def _plan_grid(
+    costs: Costs,
+    rows: float,
+    spans: tuple[float, ...],
+    steps: tuple[float, ...],
+    sizes: tuple[int, ...],
+    kernel: Kernel,
+    tol: float,
+    members: float,
+) -> GridPlan:
     d, nodes = len(sizes), math.prod(sizes)
     reach = kernel.reach(tol / d / 2)
     touched = [min(2 * reach / step, size) for step, size in zip(steps, sizes, strict=True)]
@@ -112,6 +150,20 @@ def plan_field(
     precise: bool = False,
 ) -> tuple[float, Binning]:
     """Nanoseconds and binning for a field that `rows` are spread to or gathered from."""
+    shape = _rounded_up(rows, ROW_CLASSES), _span_classes(spans)
+    return _plan_field(costs, *shape, error, least_density, _rounded_up(members, 1), precise)
+
+
+@lru_cache(maxsize=1024)
+def _plan_field(
+    costs: Costs,
+    rows: float,
+    spans: tuple[float, ...],
+    error: float,
+    least_density: float,
+    members: float,
+    precise: bool,
+) -> tuple[float, Binning]:
     d, best = len(spans), None
     for binning in binnings(error / d, 2):
         if binning.order < 4:  # ascents need second derivatives

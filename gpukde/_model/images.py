@@ -62,7 +62,8 @@ class Images(NamedTuple):
         bound they are heavier, but the slope is taken from the same rows, which limits their sum.
         """
         slopes = ([m.slope.min() for m in along if m.slope is not None] for along in self.moves)
-        return math.prod(min(1 - 2 * MIRRORED * min(0, *axis, 0), 5) for axis in slopes)
+        factor = math.prod(min(1 - 2 * MIRRORED * min(0, *axis, 0), 5) for axis in slopes)
+        return 2 ** (math.ceil(2 * math.log2(factor)) / 2)  # few values, so that plans are reused
 
     def moved(self, backend: Backend, chunk: Chunk, axis: int, move: Move) -> Chunk:
         """A wrapped chunk's image along one axis, row for row."""
