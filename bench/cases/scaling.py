@@ -7,9 +7,10 @@ from scipy.special import gammaln
 from sklearn import neighbors
 
 import gpukde
-from gpukde.sklearn import KNeighborsClassifier
+from gpukde.sklearn import CondensedNearestNeighbors, KNeighborsClassifier
 
 from ..harness import Contest, case, normal
+from .startup import process
 
 ROWS, POINTS, K = 20_000, 1000, 10
 
@@ -123,3 +124,11 @@ def condensing():
     x = normal(1e6, 2)
     y = x[:, 0] + normal(1e6, seed=1) / 2 > 0
     return against_a_tenth(lambda n: CondensedNearestNeighbors().fit(x[:n], y[:n]), len(x))
+
+
+@case("startup-large-first-call")
+def first_call():
+    """Each turn starts with no cache, and leaves a compiler running at the lowest priority."""
+    code = "import numpy as np, gpukde; x = np.random.default_rng(0).normal(size=(4 * 10**7, 2));"
+    numpy = process(code + "gpukde.density(x, backend='numpy')")
+    return Contest(process(code + "gpukde.density(x)"), {'backend="numpy"': numpy}, 1 / 1.5)
