@@ -1,5 +1,7 @@
 """Kernel density estimation and mode finding on very large samples, on a GPU or a CPU."""
 
+from typing import TYPE_CHECKING, Any
+
 from ._accumulator import Accumulator
 from ._calls import bandwidth, density, marginals, mode
 from ._histograms.calls import histogram, regressogram
@@ -13,6 +15,9 @@ from ._results.surface import Surface
 from ._smoothers.smoother import Smoother
 from ._smoothers.spline import spline
 
+if TYPE_CHECKING:
+    from ._scipy import gaussian_kde
+
 __all__ = [
     "KDE",
     "Accumulator",
@@ -24,6 +29,7 @@ __all__ = [
     "Surface",
     "bandwidth",
     "density",
+    "gaussian_kde",
     "histogram",
     "knn_density",
     "marginals",
@@ -32,3 +38,15 @@ __all__ = [
     "spline",
 ]
 __version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> Any:
+    if name != "gaussian_kde":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from ._scipy import gaussian_kde  # scipy.stats takes longer to import than all of gpukde
+
+    return gaussian_kde
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

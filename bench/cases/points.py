@@ -46,3 +46,16 @@ def eight_dimensions():
         lambda values: abs(values - exact).max() / exact.max(),
         x,
     )
+
+
+@case("scipy-drop-in-1d", 1)
+@case("scipy-drop-in-2d", 2)
+def drop_in(d):
+    x, points = normal(1e5, d).T, normal(1e4, d, 1).T
+    exact = gaussian_kde(x)(points[:, :200])
+    return Contest(
+        lambda: gpukde.gaussian_kde(x)(points),
+        {"SciPy": lambda: gaussian_kde(x)(points)},
+        100,
+        lambda values: abs(values[:200] / exact - 1).max(),
+    )
