@@ -81,7 +81,7 @@ def test_many_far_clusters_get_fields_of_their_own(backend, monkeypatch):
 def test_a_hollow_tree_answers_in_the_tails_and_then_in_the_bulk(
     backend, kernel, members, monkeypatch
 ):
-    monkeypatch.setattr(load(backend), "costs", load(backend).costs._replace(pair=0.5))
+    monkeypatch.setattr(type(load(backend)), "costs", load(backend).costs._replace(pair=0.5))
     rng = np.random.default_rng(0)
     x, weights = rng.standard_t(3, (members, 8000, 4)), rng.random(8000) * (rng.random(8000) > 0.1)
     model = {"bandwidth": 0.1, "weights": weights, "kernel": kernel}

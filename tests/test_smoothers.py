@@ -24,7 +24,7 @@ def mcycle():
 def eagerly_binned(monkeypatch, backend):
     """Exact sums look so slow that fields are tried on a few thousand rows."""
     engine = load(backend)
-    monkeypatch.setattr(engine, "costs", engine.costs._replace(array_term=300))
+    monkeypatch.setattr(type(engine), "costs", engine.costs._replace(array_term=300))
 
 
 def pairs(kind, d, n=3000):

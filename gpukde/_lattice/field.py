@@ -80,7 +80,7 @@ def binned_windows(
     for similar in alike(spans + 8, np.sqrt(sample.counts)):
         longest, rows = spans[similar].max(axis=0).tolist(), float(sample.counts[similar].max())
         costs, count = sample.backend.costs, len(spans[similar])
-        binning = plan_field(costs, rows, longest, error, least_density, count)[1]
+        binning = plan_field(costs, rows, longest, error, least_density, count, precise)[1]
         shape = tuple(nodes_for(span, binning) for span in longest)
         cells = math.prod(size + 12 * binning.density for size in shape)
         # Larger portions than for grids, as these are not worked on side by side.

@@ -44,7 +44,7 @@ def plan_fields(
     sums = 1 + sum(map(len, powers(d, window.degree)))
     binned, read = (((b[1] - b[0]) / window.bandwidth).tolist() for b in (pairs.box, box))
     spans = [max(pair) for pair in zip(binned, read, strict=True)]
-    binning = plan_field(costs, points + 2 * pairs.size / sums, spans, d * error)[1]
+    binning = plan_field(costs, points + 2 * pairs.size / sums, spans, d * error, precise=True)[1]
     most, kept = (math.prod(nodes_for(s, binning) for s in some) for some in (spans, read))
     cells = costs.cell * (d + sums) * float(most) * (2 + binning.density)
     rows = (2 * pairs.size + sums * points) * spread_nanoseconds(costs, [binning.order] * d)
