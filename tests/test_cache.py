@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -95,3 +96,46 @@ def test_code_is_shared_by_equal_sources_and_not_kept_by_an_upgrade(folder, tmp_
     assert install("other", 1, 10) == [11, 1]
     assert install("one", 2, 10) == [12, 0]
     assert install("one", 2, 20) == [22, 0]
+
+
+LARGE_CALL = """
+import sys, threading, numpy as np, gpukde
+from gpukde import _backends
+from gpukde_kernels.rows import Rows
+x = np.arange(1000.0)
+assert gpukde.density(x).plan.backend == "numpy"
+assert not {"numba", "scipy"} & set(sys.modules)
+_backends.LOAD_SECONDS, _backends.PATIENCE_SECONDS = 0, float(sys.argv[1])
+rows, backend = Rows.of_counts([x], [1000]), _backends.load("auto")
+arranged = backend.arrange(rows, np.arange(1000) % 2, 2)
+assert (arranged.columns[0] == np.r_[x[::2], x[1::2]]).all()
+print(backend.name, sum(one.name == "gpukde-compiling" for one in threading.enumerate()))
+"""
+
+
+def large_call(patience=8):
+    """The back end that did a new process's work, and how many loops that process sent for."""
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "GPUKDE_BACKEND": "auto"}
+    command = [sys.executable, "-c", LARGE_CALL, str(patience)]
+    return subprocess.check_output(command, env=environment, text=True).strip()
+
+
+def test_the_first_large_call_leaves_compiling_to_the_background(folder):
+    for _ in ("counting", "scattering"):
+        assert large_call() == "numpy 1"
+        deadline = time.monotonic() + 300
+        while list(folder.glob("*.claim")) and time.monotonic() < deadline:
+            time.sleep(0.1)
+    assert large_call() == "cpu 0"
+
+
+def test_with_no_cache_only_long_work_waits_for_the_compiler(folder):
+    folder.touch()
+    assert [large_call(), large_call(patience=0)] == ["numpy 0", "cpu 0"]
+
+
+def test_one_process_at_a_time_claims_a_file(folder):
+    mark = disk.claim("loop")
+    assert disk.claim("loop") is None
+    os.utime(mark, (0, 0))  # its process was killed long ago
+    assert disk.claim("loop") == mark

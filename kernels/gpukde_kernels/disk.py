@@ -6,10 +6,12 @@ an upgrade never reads the old code, and processes that write at the same time c
 
 import hashlib
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
 
 CHECKSUM_BYTES = 32
+CLAIM_SECONDS = 600  # after which whoever claimed a file is taken to have been killed
 _NO_PLACE = (OSError, RuntimeError)  # the latter is for a user without a home
 
 
@@ -46,6 +48,19 @@ def write(name: str, content: bytes) -> None:
             draft.replace(folder / name)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def claim(name: str) -> Path | None:
+    """A mark to delete once the file is written; None if another has it, or nothing can be kept."""
+    try:
+        mark = _folder() / f"{name}.claim"
+        mark.parent.mkdir(parents=True, exist_ok=True)
+        if mark.exists() and time.time() - mark.stat().st_mtime > CLAIM_SECONDS:
+            mark.unlink()
+        mark.touch(exist_ok=False)
+    except _NO_PLACE:
+        return None
+    return mark
 
 
 def _folder() -> Path:

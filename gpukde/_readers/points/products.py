@@ -21,9 +21,10 @@ from gpukde_kernels.progress import report
 from gpukde_kernels.rows import Array
 from gpukde_kernels.settings import blas_threads, most_threads
 
-from ..._backends import load
+from ..._backends import expect, load
 
 POINTS = 256  # in one product. On a CPU, twice as many gained nothing, and half lost a tenth.
+VALUE_NANOSECONDS = 0.03  # per point, row and column, on one core
 GROUP = 32  # rows whose best score is looked at first
 FAR = 1e30  # a larger square might overflow in float32, and is cut to this
 NEAR = FAR / 1e4  # squares from a point that cannot be confused with those that were cut
@@ -136,6 +137,7 @@ class Products:
     def in_parts(self, work: Callable[[Array], object], places: Array, dtype: type) -> None:
         """Call `work` on a few of these places among the points at a time, side by side."""
         if len(places):
+            expect(self._backend_name, len(places) * self.samples.size * VALUE_NANOSECONDS)
             self.blocks(dtype)  # now, or each thread would make them
             wanted = min(2 * most_threads(), len(places) // (POINTS // 4))
             parts = max(-(-len(places) // POINTS), wanted)

@@ -15,7 +15,7 @@ from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 
-from .. import disk
+from .. import background, disk
 
 _SOURCES = disk.sources_digest("cpu")
 _TOOLCHAIN = sys.version, numba.__version__, llvmlite.__version__, np.__version__
@@ -25,11 +25,15 @@ class LoopCache(NullCache):
     """Stands where a dispatcher has its `numba.core.caching.FunctionCache`."""
 
     def __init__(self, function: Any) -> None:
-        self._function = function.__module__.rpartition(".")[2] + "." + function.__name__
+        self._function = function
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        content = disk.read(name := self._name(signature, context.codegen()))
+        if content is None and background.without_waiting.get():
+            if _SOURCES:
+                background.send_for(self._function, signature, name)
+            raise background.NotCompiled
         context.refresh()
-        content = disk.read(self._name(signature, context.codegen()))
         return None if content is None else CompileResult._rebuild(context, *pickle.loads(content))
 
     def save_overload(self, signature: Any, result: Any) -> None:
@@ -38,4 +42,5 @@ class LoopCache(NullCache):
 
     def _name(self, signature: Any, codegen: Any) -> str:
         types, processor = [str(kind) for kind in signature], codegen.magic_tuple()
-        return disk.file_name(self._function, _SOURCES, _TOOLCHAIN, processor, types)
+        function = self._function.__module__.rpartition(".")[2] + "." + self._function.__name__
+        return disk.file_name(function, _SOURCES, _TOOLCHAIN, processor, types)

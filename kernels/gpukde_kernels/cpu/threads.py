@@ -52,7 +52,7 @@ def run(tasks: Sequence[Task], pieces: float) -> None:
     others = []
     try:
         for task in tasks[1:]:
-            others.append(_pool.submit(finish_in_pool, task))
+            others.append(_pool.submit(copy_context().run, finish_in_pool, task))
         finish(tasks[0])
         for other in others:
             other.result()
