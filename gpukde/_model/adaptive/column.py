@@ -1,0 +1,81 @@
+"""One column's distinct values, and what its ties mean: rounding, point masses, or copies."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from gpukde_kernels.rows import Host
+
+EVEN = 0.1  # two gaps that differ by less than this share of their sum; 1 in 10 do by chance
+FEW_VALUES = 8  # below this many, gaps say nothing, and ties are taken for rounding
+FEWEST_COUNTS = 100  # of distinct values, to tell their noise from the density's shape
+LEAST_ATOM_SHARE, LEAST_ATOM_ROWS = 0.01, 8
+
+
+class Column(NamedTuple):
+    """Each value stands for the stretch from `start` to `end`, over which its weight is spread."""
+
+    values: Host  # ascending
+    weights: Host  # which add up to 1
+    start: Host
+    end: Host
+    atom: Host  # which values are point masses
+    rounded: bool  # whether tied rows are separate draws, and not copies of one
+    clumping: float  # how many tied rows count as one draw even so, as where prices are heaped
+
+    @classmethod
+    def of(cls, values: Host, weights: Host, rows: Host, low: float, high: float) -> "Column":
+        """`rows` is how many rows hold each value, and `low` and `high` are the bounds."""
+        weights = weights / weights.sum()
+        atom = _atoms(weights, rows)
+        rest, shares = values[~atom], weights[~atom] / weights[~atom].sum()
+        gaps = np.diff(rest)
+        even = abs(np.diff(gaps)) < EVEN * (gaps[1:] + gaps[:-1])
+        rounded = len(rest) < FEW_VALUES or shares[1:-1] @ even > 0.4 * shares[1:-1].sum()
+        # The nearer neighbour gives the rounding step, or else a width too small to matter.
+        nearest = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
+        half = np.zeros(len(values))
+        half[~atom] = np.minimum(nearest, spread(rest, shares)) / 2
+        start, end = (np.clip(side, low, high) for side in (values - half, values + half))
+        clumping = _clumping(rows[~atom]) if rounded else 1.0
+        return cls(values, weights, start, end, atom, bool(rounded), clumping)
+
+    def nodes(self) -> Host:
+        """`(values, k)` points spread evenly over each stretch; more, the coarser they are."""
+        count = (
+            int(np.clip(50 * self.weights[~self.atom].max() ** 0.5, 1, 16)) if self.rounded else 1
+        )
+        return self.start[:, None] + np.outer(self.end - self.start, np.arange(0.5, count) / count)
+
+
+def quantiles(values: Host, weights: Host, levels: Host) -> Host:
+    """Of ascending values whose weights add up to 1."""
+    return np.interp(levels, weights.cumsum() - weights / 2, values)
+
+
+def spread(values: Host, weights: Host) -> float:
+    """The standard deviation of a normal with the same quartiles."""
+    low, high = quantiles(values, weights, np.array([0.25, 0.75]))
+    return float(high - low) / 1.349
+
+
+def _clumping(rows: Host) -> float:
+    """The counts' variance about a smooth curve, over Poisson's; or 1 if that is not clear."""
+    if len(rows) < FEWEST_COUNTS:
+        return 1.0
+    level = np.convolve(rows, np.ones(5) / 5, "valid")
+    ratios = np.diff(rows, 4) ** 2 / (70 * level)  # 70 is the variance of a fourth difference
+    # The largest are left out, for sharp peaks and edges; 0.76 of a chi-square's mean remains.
+    ratio = ratios[ratios <= np.quantile(ratios, 0.95)].mean() / 0.76
+    return float(ratio) if ratio > 1.5 + 8 / len(rows) ** 0.5 else 1.0
+
+
+def _atoms(weights: Host, rows: Host) -> Host:
+    """Values that tower over those around them, as no rounding or run of copies would."""
+    atom = (weights >= LEAST_ATOM_SHARE) & (rows >= LEAST_ATOM_ROWS) & (len(rows) >= FEW_VALUES)
+    if atom.any():
+        around = sliding_window_view(np.pad(weights, 8), 17)[atom]
+        adjacent, others = around[:, [7, 9]].max(axis=1), np.sort(around, axis=1)[:, -4]
+        atom[atom] = weights[atom] > np.maximum(5 * adjacent, 10 * others)
+    return atom

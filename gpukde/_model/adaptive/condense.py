@@ -1,0 +1,240 @@
+"""The only passes over the rows: they condense one member to a table of bounded size.
+
+A small member keeps its distinct rows. A large one is counted into fine bins along each axis, and
+then into a grid of groups of those bins; counts over the same edges add up, block by block. Where
+a grid would be too coarse, an order-free choice of rows stands in for the rest.
+"""
+
+import operator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logit
+
+from gpukde_kernels.rows import Chunk, Host
+
+from ..._inputs.sample import Sample
+from ..support import Support, wrapped
+from .column import Column
+from .warp_search import straight
+
+MOST_ROWS = {1: 1 << 15, 2: 1 << 17, 3: 1 << 17}  # brought to the host as they are, by columns
+MOST_WIDE_ROWS = 1 << 16
+BINS = 1 << 14
+HEAVY_BIN = 1 / 512  # the share of the weight at which a bin is looked into
+END_BIN, END_ROWS = 0.05, 30
+MOST_ZOOMS = 8
+GRID = {2: 512, 3: 80}  # groups along each axis
+LEAST_FILLED = 0.1  # of the grid; fewer cells mean a ridge too thin for it
+
+
+class Condensed(NamedTuple):
+    """Distinct rows, in an order that the input's order does not change."""
+
+    columns: list[Column]
+    groups: list[Host]  # per column: the group of each of its values
+    index: Host  # (d, rows): each row's group in each column
+    weights: Host  # which add up to `size`
+    squares: Host  # the sum of squared weights of the separate draws in each row; likewise
+    size: float  # the effective number of draws (Kish, 1965)
+    low: Host  # (d,): the bounds, or infinite
+    high: Host
+    period: Host  # (d,): 0 on an axis with none
+
+    def at_rows(self, axis: int, means: Host, variances: Host) -> tuple[Host, Host]:
+        """From the mean and variance of something at each of a column's values, those per row."""
+        group, weights = self.groups[axis], self.columns[axis].weights
+        if group[-1] + 1 < len(group):
+            shares = weights / np.bincount(group, weights)[group]
+            values, means = means, np.bincount(group, shares * means)
+            variances = np.bincount(group, shares * (variances + (values - means[group]) ** 2))
+        return means[self.index[axis]], variances[self.index[axis]]
+
+    def atom_of_rows(self, axis: int) -> Host:
+        """Which of the column's point masses each row sits on, from 1; or 0."""
+        atom = self.columns[axis].atom
+        return np.bincount(self.groups[axis], atom * atom.cumsum()).astype(int)[self.index[axis]]
+
+
+def condense(sample: Sample, support: Support | None, squares: Sample | None = None) -> Condensed:
+    """Of a single member, no column of which is constant.
+
+    For rows that come with counts, the sample's weights are `counts * weights`, and `squares` has
+    the same rows with the weights `counts * weights**2`.
+    """
+    low, high = np.full(sample.d, -np.inf), np.full(sample.d, np.inf)
+    period = np.zeros(sample.d)
+    if support is not None:
+        period = np.where(support.periodic, support.high - support.low, 0)
+        low, high = np.where(support.periodic, (low, high), (support.low, support.high))
+    summary = sample.summary()
+    if sample.sortable(MOST_ROWS.get(sample.d, MOST_WIDE_ROWS)).all():
+        x, weights = sample.nearby().on_host()
+        own = weights**2 if squares is None else squares.nearby().on_host()[1]
+        return from_rows(x, weights, own, low, high, period)
+    draw = (
+        summary.squared_weight if squares is None else squares.summary().weight
+    ) / summary.weight
+    return _from_passes(sample, float(draw[0]), low, high, period)
+
+
+def from_rows(
+    x: Host, weights: Host, squares: Host, low: Host, high: Host, period: Host
+) -> Condensed:
+    """From `(n, d)` rows on the host, their positive weights, and the squares of their draws'."""
+    unit = weights.max()
+    kept = weights > 1e-30 * unit
+    x, weights, squares = x[kept], weights[kept] / unit, squares[kept] / unit / unit
+    columns, places = [], []
+    for j, axis in enumerate(x.T):
+        if period[j]:
+            axis = wrapped(np, axis, _seam(axis, weights, period[j]), period[j])
+        values, place = np.unique(axis, return_inverse=True)
+        total = np.bincount(place, weights)
+        draws = total**2 / np.bincount(place, squares)
+        columns.append(Column.of(values, total, draws, low[j], high[j]))
+        places.append(place)
+    row = places[0]
+    for column, place in zip(columns[1:], places[1:], strict=True):
+        row = np.unique(row * len(column.values) + place, return_inverse=True)[1]
+    index = np.empty((len(columns), row.max() + 1), np.intp)
+    index[:, row] = places
+    weights, squares = np.bincount(row, weights), np.bincount(row, squares)
+    separate = np.all([c.rounded | c.atom[i] for c, i in zip(columns, index, strict=True)], axis=0)
+    groups = [np.arange(len(column.values)) for column in columns]
+    clumping = min(column.clumping for column in columns)
+    # Copies of a row are one heavy draw.
+    squares = np.where(separate, np.minimum(clumping * squares, weights**2), weights**2)
+    return Condensed(columns, groups, index, *_scaled(weights, squares), low, high, period)
+
+
+def _scaled(weights: Host, squares: Host) -> tuple[Host, Host, float]:
+    gain = weights.sum() / squares.sum()
+    return weights * gain, squares * gain**2, float(weights.sum() * gain)
+
+
+def _seam(x: Host, weights: Host, period: float) -> float:
+    """Where to cut the circle: opposite the mean direction."""
+    mean = np.angle(weights @ np.exp(2j * np.pi / period * x))
+    return float(period * (mean / (2 * np.pi) - 0.5))
+
+
+def _from_passes(sample: Sample, draw: float, low: Host, high: Host, period: Host) -> Condensed:
+    """`draw` is the typical weight of one draw, `Σw² / Σw`."""
+    bins = [_fine_bins(sample.column(j), draw) for j in range(sample.d)]
+    if period.any():
+        seams = [_seam(*axis, p) if p else 0.0 for axis, p in zip(bins, period, strict=True)]
+
+        def wrap(chunk: Chunk) -> Chunk:
+            axes = zip(chunk.columns, seams, period, strict=True)
+            return chunk._replace(
+                columns=[wrapped(sample.xp, x, s, float(p)) if p else x for x, s, p in axes]
+            )
+
+        sample = sample.transform(wrap)
+        bins = [_fine_bins(sample.column(j), draw) if p else bins[j] for j, p in enumerate(period)]
+    if sample.d == 1:
+        ((x, weights),) = bins
+        return from_rows(x[:, None], weights, weights * draw, low, high, 0 * period)._replace(
+            period=period
+        )
+    columns = [Column.of(x, w, w / draw, low[j], high[j]) for j, (x, w) in enumerate(bins)]
+    if sample.d in GRID and all(column.rounded for column in columns):
+        groups = [_groups(column, GRID[sample.d]) for column in columns]
+        ends = zip(sample.summary().low[0], sample.summary().high[0], strict=True)
+        counts = _count(sample, list(map(_borders, columns, groups, ends)))
+        index = np.array(counts.nonzero())
+        expected = min(counts.size, counts.sum() / draw / 4)
+        coarse = any(group[-1] + 1 < len(group) for group in groups)
+        if index.shape[1] > LEAST_FILLED * expected or not coarse:
+            weights = counts[tuple(index)]
+            scaled = _scaled(weights, weights * draw * min(c.clumping for c in columns))
+            return Condensed(columns, groups, index, *scaled, low, high, period)
+    return from_rows(*_thinned(sample, columns, draw), low, high, period)
+
+
+def _count(sample: Sample, edges: list[Host]) -> Host:
+    def count(block: Sample) -> Host:
+        return block.backend.to_host(block.backend.count(block.rows, edges)[0][0])
+
+    return sample.reduce(count, operator.add)
+
+
+def _fine_bins(column: Sample, draw: float) -> tuple[Host, Host]:
+    """The middles and weights of the bins that are not empty. Crowded bins are binned again."""
+    summary, found, zooms = column.summary(), [], 0
+    whole = summary.weight[0]
+    waiting = [(summary.low[0, 0], summary.high[0, 0], 0.0, whole)]
+    while waiting:
+        low, high, below, weight = waiting.pop(0)
+        step = (high - low) / (BINS - 1)
+        if step <= 4 * np.spacing(max(-low, high)):
+            found.append(([(low + high) / 2], [weight]))
+            continue
+        # Not quite half a step, so that round values do not fall on the edges.
+        edges = (low + step * (np.arange(BINS + 1) - 0.4863)).clip(low, high)
+        weights = _count(column, [edges])
+        after = below + weights.cumsum()
+        # Towards either end, a bin is crowded if it holds much of what lies from there outwards.
+        outwards = np.minimum(after, whole - after + weights)
+        crowded = (weights > HEAVY_BIN * whole) | (weights > END_BIN * outwards + END_ROWS * draw)
+        runs = np.flatnonzero(np.diff(crowded, prepend=False, append=False)).reshape(-1, 2)
+        for first, last in runs if zooms + len(runs) <= MOST_ZOOMS else []:  # more mean rounding
+            ends = edges[first], high if last == BINS else np.nextafter(edges[last], -np.inf)
+            if last - first == 1:  # perhaps a single value
+                inside = column.summarize((np.array([[ends[0]]]), np.array([[ends[1]]])))
+                ends = inside.low[0, 0], inside.high[0, 0]
+            waiting.append((*ends, after[first] - weights[first], weights[first:last].sum()))
+            weights[first:last], zooms = 0, zooms + 1
+        found.append((((edges[1:] + edges[:-1]) / 2)[weights > 0], weights[weights > 0]))
+    middles, weights = map(np.concatenate, zip(*found, strict=True))
+    order = np.argsort(middles)
+    return middles[order], weights[order]
+
+
+def _groups(column: Column, most: int) -> Host:
+    """Runs of neighbouring values. A point mass stands alone.
+
+    Their widths follow the density's cube root, which makes the mean variance within them least
+    (Panter and Dite, 1951), and shrink again towards the ends, which a warp may stretch.
+    """
+    if len(column.values) <= most:
+        return np.arange(len(column.values))
+    middle, unit = _middle_and_unit(column)
+    lengths = np.gradient(np.arcsinh((column.values - middle) / (4 * unit)))
+    cost = np.cbrt(column.weights * lengths**2)
+    odds = logit((column.weights.cumsum() - column.weights / 2).clip(1e-7, 1 - 1e-7))
+    place = 0.8 * (cost.cumsum() - cost / 2) / cost.sum() + 0.2 * (odds - odds[0]) / np.ptp(odds)
+    cut = (np.diff(np.floor(place * (most - 0.5))) > 0) | column.atom[1:] | column.atom[:-1]
+    return np.append(0, cut.cumsum())
+
+
+def _middle_and_unit(column: Column) -> tuple[float, float]:
+    (middle,), unit = straight(column).warp[:2]
+    return middle, unit
+
+
+def _borders(column: Column, group: Host, ends: tuple[float, float]) -> Host:
+    last = np.flatnonzero(np.diff(group))
+    return np.concatenate([ends[:1], (column.values[last] + column.values[last + 1]) / 2, ends[1:]])
+
+
+def _thinned(sample: Sample, columns: list[Column], draw: float) -> tuple[Host, Host, Host]:
+    """About `MOST_ROWS` rows, chosen by their values alone, with their weights and squares.
+
+    A row's chance is in proportion to its weight, which is then divided by that chance (Horvitz
+    and Thompson, 1952). Copies of a row are kept or dropped together.
+    """
+    xp, frames = sample.xp, [_middle_and_unit(column) for column in columns]
+    rates = np.random.default_rng(0).uniform(500, 1000, sample.d)
+    certain = float(sample.summary().weight[0]) / MOST_ROWS.get(sample.d, MOST_WIDE_ROWS)
+
+    def thin(chunk: Chunk) -> Chunk:
+        axes = zip(chunk.columns, frames, rates, strict=True)
+        phase = sum((x - middle) * float(rate / unit) for x, (middle, unit), rate in axes) + 0.618
+        weights = 1.0 if chunk.weights is None else chunk.weights
+        return chunk.keep((phase - xp.floor(phase)) * certain < weights)
+
+    x, weights = sample.transform(thin).nearby().on_host()
+    raised = np.maximum(weights, certain)
+    return x, raised, raised**2

@@ -1,0 +1,127 @@
+"""From condensed rows to the adaptive estimate: warp, guide, smooth."""
+
+import numpy as np
+from scipy.special import ndtr
+
+from gpukde_kernels.rows import Host
+
+from .condense import Condensed
+from .form import Adaptive, Component, Kernels
+from .guide import Normals
+from .search import WARP_PRICE, Attempt, Search
+from .smoothing import BLENDS, Points, best_width
+from .warp import Warp
+
+LEAST_SHARE = 1e-3  # of a row, for a component to put a kernel there
+# What kernels must gain in log-likelihood over a component's normal. Where a few columns needed
+# several normals, none is likely to be exact; on real data, kernels then win the near draws.
+LEAST_GAIN, LEAST_GAIN_IN_MIXTURE = 2.0, -0.5
+STRAY_ROWS, STRAY_WIDTH = 0.1, 4.0  # one wide kernel, so that no new row is a total surprise
+
+
+def fit(rows: Condensed, adjust: float = 1.0) -> Adaptive:
+    search = Search(rows)
+    best = search.best()
+    finish = _Finish(search, best)
+    stray = STRAY_ROWS / (rows.size + 1)
+    components = [finish.component(k, adjust, 1 - stray) for k in range(len(best.guide.sums))]
+    # Beyond an edge the warp has a tail of its own, and a wide kernel would show as a hook.
+    low, high = np.isfinite([warp.edges for warp in best.warps]).T
+    widths = np.array([STRAY_WIDTH, STRAY_WIDTH / 2, 1])[low.astype(int) + high]
+    centre = (STRAY_WIDTH - 1) * (low.astype(float) - high)
+    wide = Kernels(centre[None], np.array([stray]), np.diag(widths**2))
+    bounded = _within_bounds([*components, Component(wide)], best.warps, rows)
+    atoms = tuple(column.values[column.atom] for column in rows.columns)
+    return Adaptive(best.warps, bounded, rows.low, rows.high, rows.period, rows.size, atoms)
+
+
+class _Finish:
+    """Turns each normal of the guide into a component of the estimate."""
+
+    def __init__(self, search: Search, best: Attempt) -> None:
+        self.rows, self.fitted = search.rows, best.grower.normals(best.guide.sums)
+        self.normals = _simplified(self.fitted, best.warps, WARP_PRICE * search.log_size)
+        z, self.blur, _ = search.warped(best.warps)
+        self.z = np.hstack(z + search.shifts(best.warps)[:, :, None])  # with their images
+        edges = any(warp.has_edge for warp in best.warps)  # where a kernel's noise shows as a hook
+        self.inexact = len(best.guide.sums) > 1 and len(z) <= 3 and not edges
+        self.whiten = np.linalg.inv(np.linalg.cholesky(self.fitted.covariances))
+        heights = np.log(self.fitted.weights) + np.linalg.slogdet(self.whiten)[1]
+        logs = np.array(
+            [h - (self._whitened(k, self.z) ** 2).sum(0) / 2 for k, h in enumerate(heights)]
+        )
+        logs = logs.reshape(-1, len(self.rows.weights))
+        shares = np.exp(np.maximum(logs - logs.max(axis=0), -60))
+        self.shares = (shares / shares.sum(axis=0)).reshape(len(heights), -1)
+
+    def _whitened(self, k: int, z: Host) -> Host:
+        return self.whiten[k] @ (z - self.fitted.means[k, :, None])
+
+    def component(self, k: int, adjust: float, mass: float) -> Component:
+        weight, mean, covariance, size = (part[k] for part in self.normals)
+        d, weight = len(mean), mass * weight / self.normals.weights.sum()
+        near = np.flatnonzero(self.shares[k] >= LEAST_SHARE * self.shares[k].max())
+        row, z, shares = near % len(self.rows.weights), self.z[:, near], self.shares[k, near]
+        weights = self.rows.weights[row]
+        own, draw = shares * weights, shares * self.rows.squares[row] / weights
+        blur = (self.blur[:, row] * (self.whiten[k] ** 2).sum(axis=0)[:, None]).max(axis=0)
+        least_gain = LEAST_GAIN_IN_MIXTURE if self.inexact else LEAST_GAIN
+        width, blend = best_width(
+            Points(self._whitened(k, z), weights, own, draw), blur, least_gain
+        )
+        # What `adjust` acts on: a wide kernel stands for a smooth shape, and is not itself a blur.
+        usual = min(width, size ** (-1 / (d + 4)))
+        if adjust < 1:
+            width, blend = adjust * usual, BLENDS[-1]
+        extra = max(adjust**2 - 1, 0) * usual**2
+        normal = Kernels(mean[None], np.array([weight * (1 - blend)]), (1 + extra) * covariance)
+        if not blend:
+            return Component(normal, size=size)
+        pull = (1 - width**2) ** 0.5
+        centres, own = mean + pull * (z.T - mean), own * (weight * blend / own.sum())
+        return Component(normal, Kernels(centres, own, (width**2 + extra) * covariance), pull, size)
+
+
+def _simplified(normals: Normals, warps: tuple[Warp, ...], price: float) -> Normals:
+    """Without the departures from a standard normal that may well be noise.
+
+    An edge lies far out in the warped space, where a slight error in a mean, a width or a
+    correlation would bend the density up or down.
+    """
+    weights, means, covariances, sizes = normals
+    widths = np.sqrt(np.diagonal(covariances, axis1=1, axis2=2))
+    correlations = covariances / widths[:, :, None] / widths[:, None]
+    evidence = sizes[:, None, None] * correlations**2
+    doubted = correlations * (evidence > 2 * price)
+    doubted[:, range(len(warps)), range(len(warps))] = 1
+    loss = np.linalg.slogdet(doubted)[1] - np.linalg.slogdet(correlations)[1]
+    loss += np.trace(np.linalg.pinv(doubted) @ correlations, axis1=1, axis2=2) - len(warps)
+    dropped = (doubted == 0).sum(axis=(1, 2)) / 2
+    sound = (np.linalg.eigvalsh(doubted)[:, 0] > 0) & (sizes * loss / 2 <= price * dropped)
+    correlations = np.where(sound[:, None, None], doubted, correlations)
+    loss = sizes[:, None] * ((means**2 + widths**2 - 1) / 2 - np.log(widths))
+    standard = (loss < 2 * price) & [warp.has_edge for warp in warps]
+    widths = widths * np.sqrt(1 + 2 / sizes[:, None])  # new rows lie wider than those fitted
+    means, widths = np.where(standard, 0, means), np.where(standard, 1, widths)
+    return Normals(weights, means, correlations * widths[:, :, None] * widths[:, None], sizes)
+
+
+def _within_bounds(
+    components: list[Component], warps: tuple[Warp, ...], rows: Condensed
+) -> tuple[Component, ...]:
+    """Scale each group of kernels so that its weight lies inside the bounds."""
+    box = np.stack([rows.low, rows.high], axis=1)
+    if not np.isfinite(box).any():
+        return tuple(components)
+    for ends, warp in zip(box, warps, strict=True):
+        ends[np.isfinite(ends)] = warp.forward(ends[np.isfinite(ends)])[0]
+
+    def scaled(group: Kernels) -> Kernels:
+        below = ndtr((box.T[:, None] - group.centres) / np.sqrt(group.covariance.diagonal()))
+        inside = group.weights @ (below[1] - below[0]).prod(axis=1) / group.weights.sum()
+        return group._replace(weights=group.weights / max(inside, 1e-3))
+
+    return tuple(
+        part._replace(normal=scaled(part.normal), detail=part.detail and scaled(part.detail))
+        for part in components
+    )

@@ -1,0 +1,115 @@
+"""How much of its rows' own detail each component of the guide keeps.
+
+A component with mean `μ` and covariance `Σ` puts a kernel of covariance `w² Σ` at `μ + a (z - μ)`
+for each of its rows `z`, where `a² + w² = 1`, so that smoothing adds no variance (West, 1993). At
+`w = 1` that is the component's normal, and at small `w` a plain estimate with narrow kernels.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from gpukde_kernels.rows import Host
+
+WIDTHS = 0.85 * 0.7 ** np.arange(14)
+BLENDS = np.array([0.5, 0.8, 0.98])  # the kernels' share; the normal keeps the rest, and the tails
+REACH = 5.5  # standard deviations that a component's lattice spans each way
+MOST_NODES = {1: 256, 2: 96, 3: 40}  # along each axis
+MOST_COMPARED = 1024  # rows, where there are too many columns for a lattice
+
+
+class Points(NamedTuple):
+    """A component's rows or bins, on the scale where its normal is standard."""
+
+    t: Host  # (d, points)
+    weights: Host  # the whole of each point's
+    own: Host  # the component's part of that
+    draw: Host  # its part of one draw's weight, which must not vouch for itself
+
+
+Sums = Callable[[float], Host]  # for a width: the kernels' sum over the normal, less a draw's own
+
+
+def best_width(points: Points, blur: Host, least_gain: float) -> tuple[float, float]:
+    """A width and a blend, by the leave-one-out likelihood of the whole estimate.
+
+    `blur` is each row's variance from rounding, along the axis where it is most. The blend is 0 if
+    the kernels gain no more than `least_gain` over the normal alone.
+    """
+    d, rows = len(points.t), points
+    points, sums, finest = _on_lattice(points) if d in MOST_NODES else _in_pairs(points)
+    _, weights, own, draw = points
+    total, shares = own.sum(), own / weights
+    others = np.maximum(total - draw, 1e-9 * total)
+    coarse = blur > finest**2 / 24
+    coarse_weights, coarse_blur = (rows.own - rows.draw)[coarse], blur[coarse]
+    best, last = (least_gain, 1.0, 0.0), -np.inf
+    for width in WIDTHS[finest < WIDTHS]:
+        # Kernels too narrow for the rounding make a comb, whose teeth would score by the ties.
+        if 2 * coarse_weights @ np.exp(-(math.pi**2) / 6 * width**2 / coarse_blur) > 1:
+            break
+        excess = shares * (np.maximum(sums(width), 0) / others - 1)
+        gains = np.log1p(np.outer(BLENDS, excess)) @ weights
+        # The normal was fitted to every row, so leaving one out costs the kernels alone this much.
+        a = math.sqrt(1 - width**2)
+        gains += BLENDS * ((a * d + a * a * d * (d + 1) / 2) * (own @ draw) / total)
+        gains -= BLENDS * (width ** (-min(d, 3) / 2) - 1)  # about the noise in a gain
+        best = max(best, (gains.max(), width, BLENDS[gains.argmax()]))
+        if gains.max() < min(last, best[0] - 2):
+            break
+        last = gains.max()
+    return float(best[1]), float(best[2])
+
+
+def _log_ratio(products: Host, squares: Host, width: float, d: int) -> Host:
+    """Of the kernel of `s` to the normal, at `t`, from `s·t` and `s² + t²`: Mehler's kernel."""
+    a = math.sqrt(1 - width**2)
+    return (a / width**2) * (products - a / 2 * squares) - d * math.log(width)
+
+
+def _on_lattice(points: Points) -> tuple[Points, Sums, float]:
+    """The kernel is a product over the axes. Also returns the finest width that the bins allow."""
+    t, weights, own, draw = points
+    d = len(t)
+    size = int(np.clip(16 * own.sum() ** (1 / (d + 2)), 24, MOST_NODES[d]))
+    step = 2 * REACH / (size - 1)
+    # Bins add a twelfth of their square to the variance, which is scaled away here.
+    nodes = (np.arange(size) * step - REACH) / math.sqrt(1 + step**2 / 12)
+    index = np.rint((t.clip(-REACH, REACH) + REACH) / step).astype(np.intp)
+    place = np.ravel_multi_index(tuple(index), (size,) * d)
+    binned = np.bincount(place, own, size**d)
+    filled = np.flatnonzero(binned)
+    at, own_part = nodes[np.array(np.unravel_index(filled, (size,) * d))], binned[filled]
+    # Binning moves all the draws of a heavy row together, which is noise that must not score.
+    moved = np.bincount(place, own * (own - draw))[filled] / own_part * (d * step**2 / 6)
+    draw = np.bincount(place, own * draw)[filled] / own_part
+    products, squares, radius = (
+        np.outer(nodes, nodes),
+        np.add.outer(nodes**2, nodes**2),
+        (at**2).sum(0),
+    )
+
+    def sums(width: float) -> Host:
+        kernel, values = np.exp(np.maximum(_log_ratio(products, squares, width, 1), -60)), binned
+        for _ in range(d):
+            values = values.reshape(size, -1).T @ kernel
+        itself = draw + moved / width**2
+        return values.ravel()[filled] - itself * np.exp(_log_ratio(radius, 2 * radius, width, d))
+
+    return Points(at, np.bincount(place, weights)[filled], own_part, draw), sums, 0.9 * step
+
+
+def _in_pairs(points: Points) -> tuple[Points, Sums, float]:
+    stride = 1 + len(points.own) // MOST_COMPARED
+    t, _, own, draw = points = Points(*(part[..., ::stride] for part in points))
+    radius = (t**2).sum(axis=0)
+    products, squares = t.T @ t, np.add.outer(radius, radius)
+
+    def sums(width: float) -> Host:
+        terms = np.exp(_log_ratio(products, squares, width, len(t)).clip(-60, 60))
+        terms[np.diag_indices(len(own))] *= 1 - draw / own
+        return terms @ own
+
+    return points, sums, 0.1

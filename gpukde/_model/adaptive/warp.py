@@ -1,0 +1,88 @@
+"""A smooth, increasing map of one axis onto the whole line, after which a column is near normal."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import log_ndtr, ndtri_exp
+
+from gpukde_kernels.rows import Host
+
+LOGARITHM = 1e-6  # the power at which `stretch` is an asinh, to eleven digits
+
+
+def stretch(x: Host, centre: Host, scale: Host, power: Host) -> tuple[Host, Host]:
+    """`sinh(power asinh(t)) / power` at `t = (x - centre) / scale`, and its slope in `x`.
+
+    It is linear within `scale` of the centre, and a power law beyond (Jones and Pewsey, 2009).
+    """
+    t = (x - centre) / scale
+    angle = power * np.arcsinh(t)
+    return np.sinh(angle) / power, np.cosh(angle) / (scale * np.hypot(1, t))
+
+
+def log_normal_mass(low: Host, high: Host) -> Host:
+    """`log(Φ(high) - Φ(low))`, which keeps its digits far out on the positive side."""
+    above = log_ndtr(-low)
+    return above + np.log1p(-np.exp(np.minimum(log_ndtr(-high) - above, 0)))
+
+
+class Warp(NamedTuple):
+    """`z = T(x)`, in two steps.
+
+    First `v = (Σ stretch(x, centre, scale, power) - shift) / unit`, summed over the centres, tames
+    skew, tails and poles. With no edges, `z = v`.
+
+    Edges are then sent far out. Between them `Φ(z)` rises in proportion to `Φ(v)`, from `beyond`
+    at a lower edge to `1 - beyond` at an upper one, so a truncated normal `v` gives a whole normal
+    `z`. Past an edge `e`, `|z - T(e)| = log(1 + T'(e) |x - e|)`: a soft and heavy tail.
+    """
+
+    centres: tuple[float, ...]
+    scale: float
+    power: float
+    shift: float = 0.0
+    unit: float = 1.0
+    edges: tuple[float, float] = (-math.inf, math.inf)
+    beyond: float = 0.0
+
+    @property
+    def has_edge(self) -> bool:
+        return self.beyond > 0
+
+    @np.errstate(divide="ignore")
+    def forward(self, x: Host) -> tuple[Host, Host]:
+        """`T(x)` and `log T'(x)`."""
+        if not self.has_edge:
+            return self.stretched(x)
+        inside = np.clip(x, *self.edges)
+        v, log_slope = self.stretched(inside)
+        ends, tails = self.stretched(np.array(self.edges).clip(-1e300, 1e300))[0], np.zeros(2)
+        finite = np.isfinite(self.edges)
+        ends[~finite], tails[finite] = np.array(self.edges)[~finite], self.beyond
+        sign = 1 if ends.sum() >= 0 else -1  # upper tails keep their digits, so mirror if need be
+        (first, last), far_tail = sign * ends[::sign], tails[::sign][1]
+        gain = np.log1p(-tails.sum()) - log_normal_mass(first, last)
+        z = -sign * ndtri_exp(
+            np.logaddexp(np.log(far_tail), gain + log_normal_mass(sign * v, last))
+        )
+        log_slope += gain + (z - v) * (z + v) / 2
+        past = np.logaddexp(0, log_slope + np.log(abs(x - inside)))
+        return z + np.sign(x - inside) * past, log_slope - past
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def stretched(self, x: Host) -> tuple[Host, Host]:
+        """`v` and the logarithm of its slope."""
+        u, slope = stretch(x, self.centres[0], self.scale, self.power)
+        for centre in self.centres[1:]:
+            more = stretch(x, centre, self.scale, self.power)
+            u, slope = u + more[0], slope + more[1]
+        return (u - self.shift) / self.unit, np.log(slope / self.unit)
+
+    def back(self, z: Host) -> Host:
+        """The `x` with `T(x) = z`, by bisection on a scale that reaches 1e100 times `scale`."""
+        angle, step = np.zeros(np.shape(z)), 128.0
+        for _ in range(62):
+            below = self.forward(self.centres[0] + self.scale * np.sinh(angle))[0] < z
+            angle, step = angle + np.where(below, step, -step), step / 2
+        return self.centres[0] + self.scale * np.sinh(angle)

@@ -1,0 +1,226 @@
+"""The warps worth trying for a column: those under which one normal explains it best.
+
+A column with several humps can mislead this search, so it only proposes. The guide decides.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, log_ndtr
+
+from gpukde_kernels.rows import Host
+
+from .column import Column, quantiles, spread
+from .warp import LOGARITHM, Warp, log_normal_mass, stretch
+
+POINTS = 80  # that stand for the column in the search
+FEWEST_ROWS = 16  # that can show a shape
+STRAIGHT = 1e3  # spreads within which the plain warp is linear; it only reins in wild outliers
+END_POWERS = np.array([LOGARITHM, 0.17, 0.33, 0.5])
+INNER_POWERS = np.array([LOGARITHM, 0.5])
+INNER_LEVELS = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
+INNER_SCALES = 2.0 ** np.arange(-3, 2.1, 0.75)  # in spreads
+CUTS = np.r_[np.arange(-2, 2, 0.25), 2, 2.5, 3, 4, 6, 10, 40]  # of a normal; 40 is an exponential
+# What a choice costs, in parameters. A search over a range is dearer than one estimate.
+END_STRETCH, INNER_STRETCH, FOUND_EDGE, DECLARED_EDGE = 1.3, 2.0, 1.0, -0.5
+
+
+class Proposal(NamedTuple):
+    warp: Warp
+    parameters: float
+
+
+def straight(column: Column) -> Proposal:
+    """A linear warp, as a periodic axis needs."""
+    x, weights = _without_atoms(column, column.values)
+    middle = float(quantiles(x, weights, np.array(0.5)))
+    return Proposal(Warp((middle,), spread(x, weights), 1.0), 0)
+
+
+def propose(column: Column, size: float, price: float, bounds: Host) -> list[Proposal]:
+    """The best warp of all, the best without edges, and the plain one; they may be the same.
+
+    `size` is the effective number of rows, and `price` the log-likelihood that a parameter costs.
+    """
+    size *= column.weights[~column.atom].sum()
+    if size < FEWEST_ROWS:
+        return [straight(column)] * 3
+    ends, cumulative = _distribution(column)
+    (middle,), unit = straight(column).warp[:2]
+    ends = ends.clip(middle - 1e30 * unit, middle + 1e30 * unit)  # or squares would overflow
+    # Slices of the weight that thin out towards the ends, down to single rows.
+    reach = math.log(size + 1)
+    levels = np.concatenate([[0], expit(np.linspace(-reach, reach, POINTS - 1)), [1]])
+    x, weights = np.interp((levels[1:] + levels[:-1]) / 2, cumulative, ends), np.diff(levels)
+    edges, edge_costs, sure = _edges(ends, cumulative, size, bounds)
+    table = _stretches(x, weights, ends[[0, -1]], middle, unit)
+    first, second, scale, power, cost = table.T
+
+    limits = np.where(np.isfinite(edges), edges, middle)
+    at = np.concatenate([x, limits])
+    u, slope = stretch(at, first[:, None], scale[:, None], power[:, None])
+    two = first != second
+    more = stretch(at, second[two, None], scale[two, None], power[two, None])
+    u[two], slope[two] = u[two] + more[0], slope[two] + more[1]
+    mean = u[:, :-2] @ weights
+    variance = (u[:, :-2] - mean[:, None]) ** 2 @ weights
+    # A stretch that bends sharply at an end makes an edge of its own, so it pays for one.
+    cost = cost + FOUND_EDGE * (scale < unit / 20) * (1 + two)
+    base = np.log(slope[:, :-2]) @ weights - price / size * cost
+    lost = np.ptp(u[:, POINTS // 4 : -POINTS // 4], axis=1) <= 1e-8 * abs(u[:, POINTS // 2])
+    base[lost], variance[lost] = -np.inf, 1  # to rounding, about a centre that is too far away
+
+    def warp(i: int) -> Warp:
+        return Warp((first[i], second[i])[: 1 + two[i]], scale[i], power[i])
+
+    def without_edges(i: int) -> Proposal:
+        centre = float(quantiles(u[i, :-2], weights, np.array(0.5)))
+        return Proposal(warp(i)._replace(shift=centre, unit=spread(u[i, :-2], weights)), cost[i])
+
+    def with_edges(sides: list[int], scores: Host, i: int) -> tuple[float, Proposal]:
+        chosen, extra = np.array([-np.inf, np.inf]), edge_costs[sides].sum()
+        chosen[sides] = edges[sides]
+        cut = warp(i)._replace(edges=tuple(chosen), beyond=1 / (size + 2))
+        return scores[i] - price / size * extra, Proposal(cut, cost[i] + extra)
+
+    scores = base - (np.log(variance) + 1) / 2
+    smooth, plain = without_edges(int(scores.argmax())), without_edges(0)
+    found, straights = [] if sure.any() else [(scores.max(), smooth)], []
+    for sides in ([0], [1], [0, 1]):
+        if np.isfinite(edges[sides]).all() and sure[sides].sum() == sure.sum():
+            fit = _cut_once if len(sides) == 1 else _cut_twice
+            scores = base + fit(mean, variance, u[:, -2:][:, sides])[0]
+            if sure.any():  # a sharp bend at the bound would undo what the edge is for
+                scores[1:][scale[1:] < unit / 20] = -np.inf
+            found.append(with_edges(sides, scores, int(scores.argmax())))
+            straights.append(with_edges(sides, scores, 0))
+
+    def best_of(options: list[tuple[float, Proposal]]) -> Proposal:
+        warp, cost = max(options, key=lambda option: option[0])[1]
+        return Proposal(_settled(warp, column, price / size) if warp.has_edge else warp, cost)
+
+    best = best_of(found)
+    return [best, *([best_of(straights)] * 2 if sure.any() else [smooth, plain])]
+
+
+def _without_atoms(column: Column, values: Host) -> tuple[Host, Host]:
+    weights = column.weights[~column.atom]
+    return values[~column.atom], weights / weights.sum()
+
+
+def _distribution(column: Column) -> tuple[Host, Host]:
+    """The corners of the distribution function."""
+    ends, weights = _without_atoms(column, np.stack([column.start, column.end], axis=1))
+    after = weights.cumsum()
+    cumulative = np.concatenate([[0], after.repeat(2)[:-1]])
+    # Rows that weigh next to nothing must not place an edge.
+    heavy = np.flatnonzero(weights > 1e-6 / len(weights))
+    kept = slice(2 * heavy[0], 2 * heavy[-1] + 2)
+    return ends.ravel()[kept], cumulative[kept]
+
+
+def _edges(ends: Host, cumulative: Host, size: float, bounds: Host) -> tuple[Host, Host, Host]:
+    """Where each side may have an edge, what that costs, and whether it surely has one.
+
+    It may if its outermost rows are not sparse. It surely does if they reach a declared bound at
+    an even pace, neither thinning out nor crowding as they would at a pole.
+    """
+    levels = np.minimum(np.array([6, math.sqrt(size), 4 * math.sqrt(size)]) / size, [0.1, 0.1, 0.4])
+    edges, costs, sure = np.array([-np.inf, np.inf]), np.zeros(2), np.zeros(2, bool)
+    for side, end in enumerate(ends[[0, -1]]):
+        few, near, far = abs(np.interp(abs(side - levels), cumulative, ends) - end)
+        if abs(bounds[side] - end) <= few:
+            edges[side], costs[side] = bounds[side], DECLARED_EDGE
+            sure[side] = (far - near) / 1.7 < 3 * near < 1.5 * (far - near)
+        elif 3 * near < 2.3 * (far - near):
+            edges[side], costs[side] = end, FOUND_EDGE
+    return edges, costs, sure
+
+
+def _stretches(x: Host, weights: Host, ends: Host, middle: float, unit: float) -> Host:
+    """Rows of two centres, a scale, a power and a cost. The first is the plain one."""
+
+    def rows(first: Host, second: Host, scale: Host, power: Host, cost: float) -> Host:
+        block = np.empty((len(power), len(scale), 5))
+        for k, entry in enumerate((first, second, scale, power[:, None], cost)):
+            block[..., k] = entry
+        return block.reshape(-1, 5)
+
+    def scales(nearest: float) -> Host:
+        """From the gap between the outermost rows up to where the stretch is all but straight."""
+        least = math.log(min(max(nearest, 1e-30 * unit), unit / 4))
+        return np.exp(least + (math.log(6 * unit) - least) * np.linspace(0, 1, 12))
+
+    low, high = scales((x[1] - ends[0]) / 4), scales((ends[1] - x[-2]) / 4)
+    both = low if low[0] > high[0] else high
+    inner = quantiles(x, weights, INNER_LEVELS).repeat(len(INNER_SCALES))
+    return np.concatenate(
+        [
+            [[middle, middle, STRAIGHT * unit, LOGARITHM, 0]],
+            rows(ends[0] - low, ends[0] - low, low, END_POWERS, END_STRETCH),
+            rows(ends[1] + high, ends[1] + high, high, END_POWERS, END_STRETCH),
+            rows(ends[0] - both, ends[1] + both, both, END_POWERS[[0, 2, 3]], END_STRETCH + 0.5),
+            rows(inner, inner, unit * np.tile(INNER_SCALES, 5), INNER_POWERS, INNER_STRETCH),
+        ]
+    )
+
+
+def _cut_once(mean: Host, variance: Host, cut: Host, where: Host = CUTS) -> tuple[Host, Host, Host]:
+    """The best normal that is cut off on one side: its mean log-likelihood, centre and width.
+
+    `where` are the places to try for the cut, in widths from the centre towards the rows.
+    """
+    offset = mean[:, None] - cut
+    distance, square = abs(offset), offset**2 + variance[:, None]
+    rate = 2 / (np.sqrt((where * distance) ** 2 + 4 * square) + where * distance)
+    scores = np.log(rate) - (where**2 + where * distance * rate + 1) / 2 - log_ndtr(-where)
+    row, best = np.arange(len(mean)), scores.argmax(axis=1)
+    width = 1 / rate[row, best]
+    return scores[row, best], cut[:, 0] - np.sign(offset[:, 0]) * where[best] * width, width
+
+
+def _shapes(lengths: Host, slopes: Host) -> Host:
+    """Cut normals, by the stretch's length in widths and the fall of the log density over it."""
+    length, slope = (part.ravel() for part in np.meshgrid(lengths, slopes))
+    middle = slope / length
+    mass = log_normal_mass(abs(middle) - length / 2, abs(middle) + length / 2)
+    return np.stack([length, slope, np.log(length) - middle**2 / 2 - mass])
+
+
+SHAPES = _shapes(np.array([0.05, 1, 1.5, 2, 2.5, 3, 4, 5]), np.sinh(np.arange(-3, 3.1, 0.25)))
+
+
+def _cut_twice(
+    mean: Host, variance: Host, cut: Host, shapes: Host = SHAPES
+) -> tuple[Host, Host, Host]:
+    """As `_cut_once`, with both sides cut off."""
+    span, (length, slope, constant) = cut[:, 1] - cut[:, 0], shapes
+    offset = (mean - cut.mean(axis=1)) / span
+    square = offset**2 + variance / span**2
+    scores = constant - offset[:, None] * slope - square[:, None] * (length**2 / 2)
+    best = scores.argmax(axis=1)
+    width = span / length[best]
+    centre = cut.mean(axis=1) - slope[best] / length[best] * width
+    return scores.max(axis=1) - np.log(span), centre, width
+
+
+def _settled(warp: Warp, column: Column, price: float) -> Warp:
+    """With the cut normal fitted to every value; or a flat or exponential one that does as well."""
+    nodes, weights = _without_atoms(column, column.nodes())
+    sides = np.flatnonzero(np.isfinite(warp.edges))
+    u, cut = warp.stretched(nodes)[0], warp.stretched(np.array(warp.edges)[sides])[0][None]
+    mean = weights @ u.mean(axis=1, keepdims=True)
+    moments = mean, weights @ ((u - mean) ** 2).mean(axis=1, keepdims=True), cut
+    if len(sides) == 1:
+        simple = _cut_once(*moments, np.array([0, CUTS[-1]]))
+        free = _cut_once(*moments, np.sinh(np.linspace(-1.6, 4, 300)))
+    else:
+        simple = _cut_twice(*moments, _shapes(SHAPES[0, :1], np.zeros(1)))
+        _, centre, width = _cut_twice(*moments)
+        length, near = np.ptp(cut) / width, np.linspace(-1, 1, 21)
+        slope = (cut.mean() - centre) / width * length
+        around = np.maximum(length + 0.7 * near, 0.05), slope + 0.2 * np.hypot(1, slope) * near
+        free = _cut_twice(*moments, _shapes(*around))
+    _, centre, width = free if free[0] - simple[0] > price else simple
+    return warp._replace(shift=float(centre[0]), unit=float(width[0]))
