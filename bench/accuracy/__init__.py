@@ -1,0 +1,1 @@
+"""The accuracy scoreboard: `python -m bench.accuracy --help`."""
