@@ -150,7 +150,8 @@ def check_library(machine: Machine, name: str) -> Findings | None:
 
 def time_density(machine: Machine, d: int) -> Findings:
     xp, clock = machine.xp, machine.milliseconds
-    x = machine.sample(machine.rows // (2 if d == 3 else 1), d)
+    fewer = 20 if machine.simulate else 2  # in three dimensions
+    x = machine.sample(machine.rows // (fewer if d == 3 else 1), d)
     ms = {"x.sum()": clock(x.sum), "normal": clock(lambda: density(x))}
     ms["mode"] = clock(lambda: gpukde.mode(x, bandwidth=CASES[d][1]))
     for name, make in {

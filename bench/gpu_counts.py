@@ -48,7 +48,8 @@ def grid(size: int, bandwidth: float, x: Any) -> None:
     plan = binned._plan
     with (
         patch.object(binned, "_plan", lambda m, _, *rest: plan(m, np.r_[PLANNED_ROWS], *rest)),
-        patch.object(Sample, "summary", None),  # only fewer rows than cells repay finding the range
+        # That many rows would not be read first to find their range.
+        patch.object(Sample, "summary", lambda sample: sample.known_summary),
     ):
         gpukde.density(x, size, (-6, 6), bandwidth=bandwidth)
 
