@@ -1,5 +1,7 @@
 """The envelope that tells `logpdf` where its field may be believed: wide enough, and no wider."""
 
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,9 +9,9 @@ from numpy.testing import assert_allclose
 import gpukde
 from gpukde._backends import load
 from gpukde._lattice import field
-from gpukde._lattice.splines import binnings
-from gpukde._model.kernels import GAUSSIAN
-from gpukde._readers.points import trust
+from gpukde._lattice.splines import Binning, binnings
+from gpukde._model.kernels import GAUSSIAN, KERNELS
+from gpukde._readers.points import kinked, trust
 from gpukde._readers.points.density import PointDensity
 from gpukde._readers.points.queries import Queries
 
@@ -104,3 +106,51 @@ def test_no_tolerance_falls_back_on_exact_sums(monkeypatch, d, n, h, tol):
     got = gpukde.KDE(x, bandwidth=h, tol=tol, backend="numpy").logpdf(x)
     some = np.argsort(got)[np.geomspace(1, n - 1, 12).astype(int)]
     assert_allclose(got[some], naive.Exact(x, h).logpdf(x[some]), atol=10 * tol, rtol=0)
+
+
+KINKED = ["triangular", "epanechnikov", "biweight"]
+
+
+@pytest.mark.parametrize("kernel", KINKED)
+def test_the_error_of_one_row_of_a_kinked_kernel_is_covered(kernel):
+    rng, backend = np.random.default_rng(0), load("numpy")
+    binning, box = Binning(2, 9, 2, 0.0, KERNELS[kernel]), np.array([[-3.0, -3], [3, 3]])
+    h, offsets = 1 / binning.kernel.scale, rng.uniform(-1.3, 1.3, (20_000, 2))
+    for x in rng.uniform(0, 1 / 9, (8, 1, 2)):
+        kde = gpukde.KDE(x, bandwidth=h, kernel=kernel, backend="numpy")
+        mixture = kde._fit.estimate().points().mixture
+        built, error = kinked.field_and_error(mixture, box, binning)
+        where = Queries.of_points(backend, x + offsets).rows
+        exact = naive.Exact(x, h, kernel=kernel).pdf(x + offsets) / mixture.gain()
+        errors = abs(built.at(backend, where) - exact)
+        allowed = built._replace(coefficients=error).at(backend, where)
+        assert (errors <= allowed + 1e-15).all()
+        assert (errors > allowed / 3).any()
+
+
+@pytest.mark.parametrize(
+    ("backend", "kind", "kernel"),
+    [
+        *itertools.product(["numpy"], ["smooth", "on the kinks", "offset and outlier"], KINKED),
+        *itertools.product(["cpu", "cuda"], ["smooth"], ["epanechnikov"]),
+    ],
+    indirect=["backend"],
+)
+def test_kinked_fields_answer_in_the_bulk_and_keep_the_promise(monkeypatch, kind, kernel, backend):
+    rng, tol, h = np.random.default_rng(0), 0.02, 1 / KERNELS[kernel].scale
+    x, weights = rng.normal(size=(4000, 2)), rng.random(4000)
+    kinds = {"on the kinks": x.round(), "offset and outlier": np.r_[x[1:], [[1e5, 0]]] + 1e6}
+    x = kinds.get(kind, x)
+    points = x[:300] + rng.normal(size=(300, 2)) * np.geomspace(1e-3, 1, 300)[:, None]
+    monkeypatch.setattr(kinked, "ROW_PAIRS", 1e4)
+    options = {"weights": weights, "kernel": kernel}
+    kde = gpukde.KDE(x, bandwidth=h, tol=tol, method="binned", backend=backend, **options)
+    density = kde._fit.estimate().points()
+    exact = naive.Exact(x, h, **options).pdf(points) / density.mixture.gain()
+    for relative, allowed in ((False, tol * exact.max()), (True, 3 * tol * exact)):
+        with density.mixture.sample.working():
+            got = density.heights(Queries.of_points(load(backend), points), relative)
+        got = load(backend).to_host(got)
+        assert not (abs(got - exact) > allowed).any()
+        assert kind == "on the kinks" or np.isfinite(got).mean() > 0.7
+    assert_allclose(kde.pdf(points) / density.mixture.gain(), exact, atol=tol * exact.max())

@@ -29,6 +29,8 @@ class Envelope(NamedTuple):
 
     taps: Host
     error: float
+    sizes: Host  # taps above the kernels alone, and taps above the errors alone, which give a
+    errors: Host  # closer bound for kernels that err only in places
 
 
 def envelope(binning: Binning, taps: Host, kernels: Callable[[Host], Host]) -> Envelope:
@@ -44,12 +46,15 @@ def envelope(binning: Binning, taps: Host, kernels: Callable[[Host], Host]) -> E
         """`(pairs of places, cells)`: the filter as it acts between a sample and a point."""
         return np.array([np.convolve(one, blur)[2 * order : -2 * order] for blur in blurs])
 
+    def above(needed: Host) -> Host:
+        """Taps are themselves blurred by the splines, which lowers their peaks."""
+        highest = needed.max(axis=0)
+        return highest * (needed / np.maximum(seen(highest), np.finfo(float).tiny)).max()
+
     got = np.array([seen(one) for one in taps])
     exact = kernels((cells + np.subtract.outer(places, places).reshape(-1, 1)) / binning.density)
     errors = abs(got - exact).max(axis=0)
     error = max(float(errors.max()), ROUNDING)
-    needed = np.maximum(np.maximum(abs(got), abs(exact)).max(axis=0), errors / error)
-    highest = needed.max(axis=0)
-    # The envelope is itself blurred by the splines, which lowers its peaks.
-    lowered = (needed / np.maximum(seen(highest), np.finfo(float).tiny)).max()
-    return Envelope(highest * lowered, BETWEEN_PLACES * error)
+    sizes = np.maximum(abs(got), abs(exact)).max(axis=0)
+    both = above(np.maximum(sizes, errors / error))
+    return Envelope(both, BETWEEN_PLACES * error, above(sizes), BETWEEN_PLACES * above(errors))

@@ -23,6 +23,7 @@ from ..._lattice.windows import Region, busy_region, too_far_out
 from ..._model.mixture import Mixture
 from . import trust
 from .exact import NOISE_SHARE, all_rows
+from .kinked import kinked_fields
 from .line import Line
 from .queries import Queries
 from .tree import MOST_DIMENSIONS, Tree
@@ -55,7 +56,7 @@ class PointDensity:
 
     def __init__(self, mixture: Mixture) -> None:
         self.mixture = mixture
-        self._fields: dict[bool, tuple[Region, list[tuple[Members, Field]]]] = {}
+        self._fields: dict[bool, tuple[Host, list[tuple[Members, Field]]]] = {}
         self._tree: Tree | None = None
         self._line: Line | None = None
 
@@ -91,6 +92,8 @@ class PointDensity:
             if mixture.kernel.compact:
                 if sample.d == 1 and all_pairs > self._line_nanoseconds():
                     return self._from_line(queries)
+                if sample.d == 2 and mixture.kernel.name != "uniform":
+                    return self._from_kinked_fields(queries, relative)
             elif all_pairs > FIXED_NANOSECONDS and all_pairs > self._field_nanoseconds():
                 return self._from_fields(queries, relative)
         return sample.xp.full(len(queries.columns[0]), np.nan)
@@ -168,19 +171,27 @@ class PointDensity:
         weight = sample.backend.asarray(sample.summary().weight)[member]
         return sample.xp.where(trusted & sample.xp.isfinite(u), means * weight, np.nan)
 
+    def _from_kinked_fields(self, queries: Queries, relative: bool) -> Array:
+        if relative in self._fields:
+            return self._read(self._fields[relative][1], queries, True)
+        fields = kinked_fields(self.mixture, queries.counts, relative)
+        whole = np.zeros(len(queries.counts), bool)
+        return self._read(self._remember(relative, whole, fields), queries, True)
+
     def _from_fields(self, queries: Queries, relative: bool) -> Array:
         sample, xp = self.mixture.sample, self.mixture.sample.xp
         fields: Iterable[tuple[Members, Field]]
         if relative in self._fields:
-            region, fields = self._fields[relative]
+            whole, fields = self._fields[relative]
         else:
             region = self._region(self.mixture, relative, None, queries.counts)
-            fields = self._remember(relative, region, self._build(self.mixture, region, relative))
-        result = self._read(fields, queries, relative or not region.whole.all())
-        while not region.whole.all():
+            whole = region.whole
+            fields = self._remember(relative, whole, self._build(self.mixture, region, relative))
+        result = self._read(fields, queries, relative or not whole.all())
+        while not whole.all():
             missing = xp.flatnonzero(xp.isnan(result))
             left = queries.at(sample.backend, missing)
-            members = np.flatnonzero(~region.whole & (left.counts > 0))
+            members = np.flatnonzero(~whole & (left.counts > 0))
             cost = FIXED_NANOSECONDS + 10.0 * sample.counts[members].sum()
             if len(missing) * TREE_POINT_NANOSECONDS < 4 * cost:
                 break
@@ -258,8 +269,9 @@ class PointDensity:
             yield members, field
 
     def _remember(
-        self, relative: bool, region: Region, fields: Iterator[tuple[Members, Field]]
+        self, relative: bool, whole: Host, fields: Iterator[tuple[Members, Field]]
     ) -> Iterator[tuple[Members, Field]]:
+        """`whole` says which members' fields hold all their samples."""
         kept: list[tuple[Members, Field]] = []
         cells = 0
         for members, field in fields:
@@ -267,7 +279,7 @@ class PointDensity:
             kept = [*kept, (members, field)] if cells <= MOST_CELLS else []
             yield members, field
         if kept:
-            self._fields[relative] = region, kept
+            self._fields[relative] = whole, kept
 
     def _read(
         self, fields: Iterable[tuple[Members, Field]], queries: Queries, strict: bool

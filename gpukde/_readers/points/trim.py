@@ -22,14 +22,14 @@ def trimmed(region: Region, guide: Sample, step: Host, reach: Host, worth: Host)
     for member in np.flatnonzero(large & ~region.whole):  # a whole field spares making a tree
         probes = guide.take(np.array([member])).probe(PROBES)[0][0]
         box = np.array([start[member], stop[member]])
-        cut = _cut(box, probes, step[member], reach[member], worth[member] / PROBES)
+        cut = paying_box(box, probes, step[member], reach[member], worth[member] / PROBES)
         start[member], stop[member] = cut
         low[member] = np.where(cut[0] > box[0], cut[0] + 2 * reach[member], low[member])
         high[member] = np.where(cut[1] < box[1], cut[1] - 2 * reach[member], high[member])
     return region._replace(core=(low, high), window=(start, stop))
 
 
-def _cut(box: Host, probes: Host, step: Host, reach: Host, each: float) -> Host:
+def paying_box(box: Host, probes: Host, step: Host, reach: Host, each: float) -> Host:
     """Move one side in at a time, while that saves more cells than `each` per probe that it loses.
 
     Points are served up to a reach from a side that was moved.
