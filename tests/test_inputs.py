@@ -291,13 +291,15 @@ def test_the_callers_error_state_neither_matters_nor_changes():
 def test_auto_loads_the_compiler_only_when_that_pays(monkeypatch):
     monkeypatch.delenv("GPUKDE_BACKEND", raising=False)
     monkeypatch.setenv("PYTHONPATH", ":".join(sys.path))
+    for x in (np.broadcast_to(0.0, 10**8), np.arange(1000.0)):  # so that the loops are on disk
+        gpukde.density(x, 50, (-1, 1), bandwidth=0.1, backend="cpu")
     code = """
 import sys, numpy as np, gpukde
 assert gpukde.density(np.arange(1000.0)).plan.backend == "numpy"
 assert not {"numba", "scipy"} & set(sys.modules)
 x = np.broadcast_to(0.0, 10**8)
 assert gpukde.density(x, 50, (-1, 1), bandwidth=0.1).plan.backend == "cpu"
-assert gpukde.density(np.arange(1000.0)).plan.backend == "cpu"
+assert gpukde.density(np.arange(1000.0), 50, (-1, 1), bandwidth=0.1).plan.backend == "cpu"
 """
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
