@@ -23,6 +23,7 @@ from .groups import check_labelled, encode, sort_by_code
 from .holders import frame_columns, is_dask
 from .labels import aligned, column_names
 from .layout import Layout
+from .matrix import copied
 from .options import check_choice, refuse
 from .pieces import fits_a_piece
 from .sample import Sample
@@ -76,7 +77,8 @@ def read_sample(
         rows, layout = _group(rows, layout, groups, backend, nan_policy)
         layout = layout._replace(codes=layout.codes.copy() if copy else layout.codes)
     elif copy:
-        rows = rows.each_array(lambda array: array.copy())
+        weights = None if rows.weights is None else rows.weights.copy()
+        rows = rows._replace(columns=copied(rows.columns), weights=weights)
     if device and backend != "cuda":
         rows = rows.each_array(load("cuda").to_host)
     return Sample(rows, backend, nan_policy), layout

@@ -12,6 +12,7 @@ from gpukde_kernels.rows import Array
 from .arrays import beside, read_table
 from .labels import aligned
 from .layout import Layout
+from .matrix import copied
 from .points import read_points
 from .read import read_sample, scope_of
 from .sample import Sample
@@ -62,9 +63,13 @@ def naming_y() -> Iterator[None]:
 def present_rows(sample: Sample, copy: bool = True) -> tuple[list[Array], Array | None]:
     """Float64 columns and weights of the rows that count, where the back end computes."""
     sample.summary()  # which checks the rows
-    (chunk,) = sample.rows.chunks(sample.backend, int(sample.counts[0]))
-    if chunk.weights is None:
-        return [column.copy() if copy else column for column in chunk.columns], None
+    rows = sample.rows.packed()
+    if rows.weights is None:
+        ready = not copy and all(column.dtype == np.float64 for column in rows.columns)
+        columns = rows.columns if ready else copied(rows.columns, np.float64)
+        return [sample.backend.asarray(column) for column in columns], None
+    (chunk,) = rows.chunks(sample.backend, int(sample.counts[0]))
+    assert chunk.weights is not None
     present = sample.xp.flatnonzero(chunk.weights > 0)
     return [column[present] for column in chunk.columns], chunk.weights[present]
 
