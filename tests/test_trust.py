@@ -94,15 +94,17 @@ def test_every_binning_answers_among_the_samples(monkeypatch, d, tol):
 
 
 @pytest.mark.parametrize("tol", TOLS)
-@pytest.mark.parametrize(("d", "n", "h"), [(1, 50_000, 0.06), (2, 20_000, 0.2)])
-def test_no_tolerance_falls_back_on_exact_sums(monkeypatch, d, n, h, tol):
+@pytest.mark.parametrize(
+    ("d", "n", "h", "offset"), [(1, 50_000, 0.06, 0), (1, 50_000, 0.06, 1.7e9), (2, 20_000, 0.2, 0)]
+)
+def test_no_tolerance_falls_back_on_exact_sums(monkeypatch, d, n, h, offset, tol):
     def few_only(self, queries, *arguments):
         assert queries.counts.sum() < n / 200
         return exact_logs(self, queries, *arguments)
 
     exact_logs = PointDensity.exact_logs
     monkeypatch.setattr(PointDensity, "exact_logs", few_only)
-    x = np.random.default_rng(0).normal(size=(n, d))
+    x = np.random.default_rng(0).normal(size=(n, d)) + offset
     got = gpukde.KDE(x, bandwidth=h, tol=tol, backend="numpy").logpdf(x)
     some = np.argsort(got)[np.geomspace(1, n - 1, 12).astype(int)]
     assert_allclose(got[some], naive.Exact(x, h).logpdf(x[some]), atol=10 * tol, rtol=0)

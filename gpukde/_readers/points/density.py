@@ -7,6 +7,7 @@ exact sums take what is left.
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -171,6 +172,22 @@ class PointDensity:
         weight = sample.backend.asarray(sample.summary().weight)[member]
         return sample.xp.where(trusted & sample.xp.isfinite(u), means * weight, np.nan)
 
+    @cached_property
+    def _centred(self) -> tuple["PointDensity", Array] | None:
+        """A copy about each member's centre, if float64 is too coarse there to place a lattice."""
+        sample, width, tol = self.mixture.sample, self.mixture.width, self.mixture.tol
+        summary = sample.summary()
+        if not (
+            summary.weight.all() and too_far_out((summary.low, summary.high), width, tol).any()
+        ):
+            return None
+        centre = sample.centre()
+        if not too_far_out((centre, centre), width, tol / 2).any():
+            return None
+        moved = PointDensity(self.mixture._replace(sample=sample.standardized(centre, width**0)))
+        vars(moved)["_centred"] = None
+        return moved, sample.backend.asarray(centre)
+
     def _from_kinked_fields(self, queries: Queries, relative: bool) -> Array:
         if relative in self._fields:
             return self._read(self._fields[relative][1], queries, True)
@@ -180,6 +197,10 @@ class PointDensity:
 
     def _from_fields(self, queries: Queries, relative: bool) -> Array:
         sample, xp = self.mixture.sample, self.mixture.sample.xp
+        if self._centred is not None:
+            centred, centre = self._centred
+            offsets = queries.points(sample.backend) - centre[queries.member(sample.backend)]
+            return centred._from_fields(queries._replace(columns=tuple(offsets.T)), relative)
         fields: Iterable[tuple[Members, Field]]
         if relative in self._fields:
             whole, fields = self._fields[relative]
