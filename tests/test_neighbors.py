@@ -50,3 +50,11 @@ def test_device_arrays_stay_on_the_device(device):
 def test_rows_that_look_alike_from_far_away_are_not_all_tied(backend):
     x = np.linspace(0, 1, 2000)
     assert gpukde.Smoother(x, x, degree=0, k=5, backend=backend)(1e7) > 0.99
+
+
+def test_a_large_tree_answers_points_in_their_own_order(monkeypatch):
+    monkeypatch.setattr("gpukde_kernels.numpy.neighbors.CACHED_ROWS", 0)
+    distances, index = load("numpy").neighbors(Z[:, :2]).nearest(Z[:50, 2:4], 3)
+    apart = cdist(Z[:50, 2:4], Z[:, :2])
+    assert_allclose(distances, np.sort(apart)[:, :3])
+    assert_allclose(distances, np.take_along_axis(apart, index, 1))

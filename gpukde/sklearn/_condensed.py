@@ -17,9 +17,11 @@ from .._neighbors.windows import TIE
 from ._neighbors_classifier import Voters
 from ._votes import Labelled, VotingClassifier
 
-LEAST_BLOCK, MOST_BLOCKS = 2048, 64  # rows that share one search
+# A block's rows share one search. Each search builds a tree of the members, so more blocks cost
+# more building, and fewer more cutting up. These were the quickest tried on 3e5 rows in 2-D.
+LEAST_BLOCK, MOST_BLOCKS = 1024, 12
 # A row that joins is compared with all the later ones of its block, so a busy block is cut up.
-MOST_COMPARED, MOST_PARTS = LEAST_BLOCK, 32
+MOST_COMPARED, MOST_PARTS = LEAST_BLOCK, MOST_BLOCKS
 
 
 class CondensedNearestNeighbors(VotingClassifier):

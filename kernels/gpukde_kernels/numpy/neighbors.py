@@ -9,6 +9,7 @@ from ..rows import Host
 
 # In one search. The quickest points take a microsecond each, so this many repay the call.
 MOST_POINTS = 1024
+CACHED_ROWS = 1 << 15  # sorting the points gains little here, and 2.5 times at ten times as many
 
 
 class KdTree:
@@ -20,7 +21,12 @@ class KdTree:
 
     def nearest(self, points: Host, k: int) -> tuple[Host, Host]:
         distances, index = np.empty((len(points), k)), np.empty((len(points), k), np.intp)
-        self._search(points, distances, index)
+        if self._tree.n < CACHED_ROWS:
+            self._search(points, distances, index)
+            return distances, index
+        order = np.argsort(points[:, 0])  # so that each point finds the last one's nodes in cache
+        self._search(points[order], distances, index)
+        distances[order], index[order] = distances.copy(), index.copy()
         return distances, index
 
     def _search(self, points: Host, distances: Host, index: Host) -> None:
