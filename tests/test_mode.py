@@ -109,3 +109,12 @@ def test_ascents_start_from_the_samples_and_not_their_images(backend):
     x = [[7, 4, 0, 6], [0, 5, 6, 4]]
     kde = gpukde.KDE(x, bandwidth=1, bounds=(0, None), backend=backend)
     assert kde.pdf(kde.mode()) >= 0.998 * kde.pdf(x).max()
+
+
+def test_a_batch_of_widely_spread_members(backend):
+    x = np.random.default_rng(0).uniform(0, 3000, size=(3, 600, 2))
+    x[:, :250] = 0.01 * x[:, :250] + 1e5  # crowded tiles, and the busiest region
+    x[:, 250:450] = 0.001 * x[:, 250:450] * [[[1]], [[300]], [[1000]]] - 1e5
+    for member, mode in zip(x, gpukde.mode(x, bandwidth=1, backend=backend), strict=True):
+        exact = naive.Exact(member, 1)
+        assert exact.pdf(mode)[0] >= 0.998 * exact.highest()

@@ -1,7 +1,7 @@
 """The density as a spline on a lattice, which can be read at any point."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,12 @@ from .._model.mixture import Mixture
 from .lattices import nodes_for, plan_field
 from .splines import Binning
 from .tiles import Tiles, bin_densely, filter_axes, lattice_from
-from .windows import rounding
+from .windows import rounding, too_far_out
+
+LEAST_DENSITY = 1.6  # cells per bandwidth, so that a cell holds one peak at most
+# Shares of `tol` in a search for peaks: for the field, whose share the promise allows twice, and
+# for the samples out of reach.
+FIELD_SHARE, NEGLECTED_SHARE = 0.85, 0.1
 
 
 class Field(NamedTuple):
@@ -41,18 +46,19 @@ class Field(NamedTuple):
     def on_host(self, backend: Backend) -> "Field":
         return self._replace(coefficients=backend.to_host(self.coefficients))
 
-    def log_heights(self, host: Backend, origin: Host) -> Callable[[Host, Host], Host]:
-        """Reads a field on the host, at `(k, s, d)` points in bandwidths from `origin`."""
-        (members, d), density = origin.shape, self.binning.density
-        start = (self.lattice.origin - origin) / self.lattice.step / density
-        local = self._replace(lattice=Lattice(start, np.full(start.shape, 1 / density)))
+    def log_heights(self, backend_name: str, points: Host, member: Host) -> Host:
+        """Of a field on the host, at `(k, s, d)` points of `(k,)` ascending members."""
+        counts = np.bincount(member, minlength=len(self.coefficients)) * points.shape[1]
+        rows = Rows.of_counts(points.reshape(-1, points.shape[2]).T, counts)
+        heights = self.at(host_beside(backend_name), rows)
+        return np.log(np.maximum(heights, 1e-300)).reshape(points.shape[:2])
 
-        def read(points: Host, member: Host) -> Host:
-            counts = np.bincount(member, minlength=members) * points.shape[1]
-            heights = local.at(host, Rows.of_counts(points.reshape(-1, d).T, counts))
-            return np.log(np.maximum(heights, 1e-300)).reshape(points.shape[:2])
-
-        return read
+    def on_axes(self, backend_name: str, axes: Sequence[Host]) -> Host:
+        """The heights of a single field on the host, at the nodes of a grid."""
+        (origin,), (step,) = self.lattice
+        positions = [(axis[None] - origin[j]) / step[j] for j, axis in enumerate(axes)]
+        tables = [self.binning.table] * len(axes)
+        return filter_axes(host_beside(backend_name), self.coefficients, tables, positions)[0]
 
     def blank_outside(self, backend: Backend, low: Host, high: Host) -> None:
         """Make the field NaN at every point outside each member's box."""
@@ -96,3 +102,20 @@ def smooth(backend: Backend, tiles: Tiles, binning: Binning, table: Host, margin
     positions = [np.arange(-margin, size + margin, 1.0)[None] for size in shape]
     values = filter_axes(backend, tiles.values, [table] * len(shape), positions)
     return Field(Lattice(origin - margin * step, step), binning, values[:, 0])
+
+
+def local_fields(
+    mixture: Mixture, window: Window, error: float, beyond: float = 0.0
+) -> Iterator[tuple[Members, Field]]:
+    """Fields in which to look for peaks, of the samples in each member's window.
+
+    They are in bandwidths from the window's lower corner, and go this many `beyond` its sides.
+    """
+    if too_far_out(window, mixture.width, 0.01).any():  # such as a heap of fill values at 1e20
+        near = mixture.sample.inside(window).standardized(window[0], np.ones(mixture.width.shape))
+        mixture, window = mixture._replace(sample=near), (0 * window[0], window[1] - window[0])
+    for members, tiles, binning in binned_windows(mixture, window, error, LEAST_DENSITY):
+        start = (tiles.lattice.origin - window[0][members]) / mixture.width[members]
+        tiles = tiles._replace(lattice=Lattice(start, np.full(start.shape, 1 / binning.density)))
+        margin = math.ceil(beyond * binning.density) + binning.order if beyond else 3
+        yield members, smooth(mixture.sample.backend, tiles, binning, binning.filter, margin)

@@ -10,7 +10,7 @@ from .._inputs.sample import Sample, Window
 from .lattices import MOST_CELLS, plan_field
 
 PROBES = 64
-CELLS_PER_ROW = 1000  # above this, exact sums over a row's few neighbours are cheaper
+CELLS_PER_EXACT_SUM = 1000  # above this, exact sums over a row's few neighbours are cheaper
 CELLS_PER_SORTED_ROW = 10  # as dear as making a row ready for those sums
 FEW_CELLS = 1 << 16  # too few to be worth saving
 MEMBERS_AT_ONCE = 256
@@ -49,13 +49,13 @@ def busy_region(
         return Region(everything, everything, np.zeros(sample.members), small)
 
     density = plan_field(sample.backend.costs, 1, [1e4] * d, error, 1.6)[1].density
-    cells = np.minimum(CELLS_PER_ROW * sample.counts, MOST_CELLS // 3)
+    cells = np.minimum(CELLS_PER_EXACT_SUM * sample.counts, MOST_CELLS // 3)
     padding = 4 * reach + 8 / density
     sides = _sides(spans + padding, cells / density**d) - padding
     sides = np.maximum(sides, 2) * width
     probes, weights = (guide or sample).probe(PROBES)
     served = sample.counts if served is None else served
-    worth = CELLS_PER_ROW * served + CELLS_PER_SORTED_ROW * sample.counts
+    worth = CELLS_PER_EXACT_SUM * served + CELLS_PER_SORTED_ROW * sample.counts
     facts = probes, weights, sides, width / density, worth
     low, high = np.empty((2, sample.members, d))
     for start in range(0, sample.members, MEMBERS_AT_ONCE):

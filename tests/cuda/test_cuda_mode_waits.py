@@ -44,3 +44,8 @@ def test_a_batch(waits, shape):
 @pytest.mark.parametrize("options", [{"kernel": "epanechnikov"}, {"method": "exact"}])
 def test_other_ascents(waits, options):
     assert waits(gpukde.mode, normal(200, 2), **options) <= MOST_WAITS
+
+
+@pytest.mark.parametrize("call", [gpukde.mode, modes])
+def test_widely_spread_samples(waits, call):
+    assert waits(call, np.exp(2 * normal(1500, 2)), bandwidth=0.05) <= MOST_WAITS

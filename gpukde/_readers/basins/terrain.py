@@ -1,5 +1,6 @@
 """A single density as a surface to walk on, in bandwidths; and which of its peaks count."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +11,18 @@ from ..peaks.climb import LogHeights, ascend, derivatives
 
 SEGMENT_POINTS = 17
 PASS_STEPS, SETTLING_STEPS = 4, 3
+STRIDE, SHORTEST_STRIDE = 0.35, 0.04  # along the gradient, in bandwidths
+MOST_STRIDES = 400
+SAME_PLACE = 0.25  # bandwidths; peaks with a saddle between them lie farther apart
+ASIDE = 0.1  # bandwidths from a saddle, at which the walks to its two peaks start
+LEVEL_CURVATURE = 0.002  # of the log height; that of a lone sample's peak is 1
+UNSURE = -2  # for a label, beside -1 for the sea
 
 
 class Peaks(NamedTuple):
-    points: Host  # (k, d), in the mixture's coordinates
+    points: Host  # (k, d)
     logs: Host  # of their heights
-    masses: Host
+    masses: Host  # in proportion
 
 
 class Terrain(NamedTuple):
@@ -27,6 +34,11 @@ class Terrain(NamedTuple):
     @property
     def period(self) -> Host:
         return np.where(self.periodic, self.high - self.low, 1.0)
+
+    @property
+    def limits(self) -> Host:
+        """`(2, d)`: the bounds, which a period has none of."""
+        return np.where(self.periodic, [[-np.inf], [np.inf]], [self.low, self.high])
 
     def wrap(self, points: Host) -> Host:
         if not self.periodic.any():
@@ -44,10 +56,37 @@ class Terrain(NamedTuple):
 
     def ascend(self, starts: Host, tol: float) -> tuple[Host, Host]:
         """The peak above each start, and its log height."""
-        ends = np.where(self.periodic, [[-np.inf], [np.inf]], [self.low, self.high])
-        limits = np.broadcast_to(ends[0], starts.shape), np.broadcast_to(ends[1], starts.shape)
-        best = ascend(self.logs, starts, tol, limits)
+        low, high = (np.broadcast_to(side, starts.shape) for side in self.limits)
+        best = ascend(self.logs, starts, tol, (low, high))
         return self.wrap(best.points), best.logs
+
+    def walk(
+        self, points: Host, stride: float, arrived: Callable[[Host], Host] | None = None
+    ) -> Host:
+        """Follow the gradient to near a peak, or until a point has `arrived`."""
+        d, ends, each = points.shape[1], points.copy(), np.arange(len(points))
+        offsets = np.vstack([np.zeros(d), 1e-3 * np.eye(d)])
+        strides, before = np.full(len(points), stride), np.zeros(points.shape)
+        bounded = (~self.periodic & (np.isfinite(self.low) | np.isfinite(self.high))).any()
+        for _ in range(MOST_STRIDES):
+            ends[each], going = points, strides > SHORTEST_STRIDE
+            going = going if arrived is None else going & ~arrived(points)
+            if not going.any():
+                break
+            points, each, strides, before = (a[going] for a in (points, each, strides, before))
+            logs = self.logs(points[:, None] + offsets)
+            uphill = 1e3 * (logs[:, 1:] - logs[:, :1])
+            if bounded:
+                uphill *= self.periodic | np.where(
+                    uphill < 0, points > self.low, points < self.high
+                )
+            slope = np.sqrt(np.einsum("kj,kj->k", uphill, uphill))
+            uphill /= slope[:, None] + 1e-300
+            turned = (np.einsum("kj,kj->k", uphill, before) < -0.5) | (slope == 0)
+            strides = np.where(turned, strides / 2, strides)
+            length = np.minimum(strides, 0.12 + 4 * slope)  # not to stride over a shallow peak
+            points, before = self.settle(points + length[:, None] * uphill), uphill
+        return ends
 
     def peak_within(self, points: Host, reach: Host) -> Host:
         """Whether the curvature at each point says that a peak lies this near."""
@@ -57,18 +96,39 @@ class Terrain(NamedTuple):
         near = abs(np.einsum("kji,ki->kj", directions, along)) <= reach
         return (curvatures[:, 0] > 0) & near.all(axis=1)
 
-    def lowest_between(self, one: Host, other: Host) -> Host:
-        """The lowest log height on each straight way, which no saddle between the ends is under."""
+    def way(self, one: Host, other: Host) -> Host:
+        """The shortest step from `one` to `other`."""
         way = other - one
-        way -= self.periodic * self.period * np.round(way / self.period)
-        along = np.linspace(0, 1, SEGMENT_POINTS)[:, None]
-        return self.logs(one[:, None] + along * way[:, None]).min(axis=1)
+        return way - self.periodic * self.period * np.round(way / self.period)
 
-    def saddles_near(self, points: Host, reach: float) -> Host:
-        """Log heights, after going down the gentlest direction and up all the others."""
+    def lowest_between(self, one: Host, other: Host) -> tuple[Host, Host]:
+        """The lowest log height on each straight way, which no saddle is under; and its place."""
+        along = np.linspace(0, 1, SEGMENT_POINTS)[:, None]
+        points = one[:, None] + along * self.way(one, other)[:, None]
+        logs = self.logs(points)
+        return logs.min(axis=1), points[np.arange(len(points)), logs.argmin(axis=1)]
+
+    def crossings(self, starts: Host, pairs: Host, reach: float, tops: Host) -> tuple[Host, Host]:
+        """The pairs of `tops` that saddles near the starts join, and those saddles' log heights.
+
+        A search may end short of a saddle, or on another. Walks from its two sides tell. Along
+        a level ridge they lead nowhere, so there the start's own entry of `pairs` stands.
+        """
+        places, across = self._saddles_near(starts, reach)
+        line = self.settle(places[:, None] + across[:, None] * [[-ASIDE], [0], [ASIDE]])
+        ends = self.walk(line[:, ::2].reshape(-1, tops.shape[1]), STRIDE)
+        top = self.nearest(tops, ends)[:, 0]
+        arrived = abs(self.way(ends, tops[top])).max(axis=1) < 2 * SAME_PLACE
+        logs = self.logs(line)
+        level = np.ptp(logs, axis=1) < LEVEL_CURVATURE * ASIDE**2 / 2
+        known = level | arrived.reshape(-1, 2).all(axis=1)
+        return np.where(level[:, None], pairs, top.reshape(-1, 2))[known], logs.min(axis=1)[known]
+
+    def _saddles_near(self, points: Host, reach: float) -> tuple[Host, Host]:
+        """The ends of going down the gentlest direction and up the others; and that direction."""
         start, member = points, np.zeros(len(points), np.int64)
         for step in range(PASS_STEPS + SETTLING_STEPS):
-            logs, gradient, bend = derivatives(self.logs, points, member)
+            _, gradient, bend = derivatives(self.logs, points, member)
             curvatures, directions = np.linalg.eigh(bend)
             slopes = np.einsum("kji,kj->ki", directions, gradient)
             steps = slopes / (abs(curvatures) + abs(slopes) / (4 * reach) + 1e-9)
@@ -77,7 +137,7 @@ class Terrain(NamedTuple):
             if step < PASS_STEPS:
                 points = np.clip(points, start - reach, start + reach)
             points = np.where(self.periodic, points, np.clip(points, self.low, self.high))
-        return logs
+        return points, directions[:, :, 0]
 
     def nearest(self, known: Host, points: Host, count: int = 1) -> Host:
         """Indexes of the nearest `known` points, `(points, count)`."""
@@ -90,15 +150,19 @@ class Terrain(NamedTuple):
                 [x[:, ~self.periodic], radius * np.cos(angles), radius * np.sin(angles)]
             )
 
+        # Much farther out, float64 would find every distance the same, or infinite.
+        known = known.clip(-1e150, 1e150)
+        points = points.clip(known.min(axis=0) - 1e12, known.max(axis=0) + 1e12)
         tree = KDTree(embed(known), balanced_tree=False)
-        return tree.query(embed(np.clip(points, -1e12, 1e12)), list(range(1, count + 1)))[1]
+        return tree.query(embed(points), list(range(1, count + 1)))[1]
 
 
 def merge_peaks(heights: Host, pairs: Host, saddles: Host, least: float) -> Host:
     """For each peak, the prominent peak that it belongs to; or -1 if it is on a low island.
 
     As the water falls, peaks meet at saddles. Where two islands meet, the lower one's top has its
-    prominence. If that is under `least`, it joins the peak across the saddle.
+    prominence. If that is under `least`, it joins the peak across the saddle. This is the elder
+    rule of Edelsbrunner, Letscher and Zomorodian (2002), Discrete Comput. Geom. 28, 511-533.
     """
     island, owner, tops = list(range(len(heights))), list(range(len(heights))), heights.tolist()
 

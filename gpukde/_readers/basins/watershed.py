@@ -3,87 +3,55 @@
 Each node points to its highest neighbour, which cuts the lattice into too many basins. Their
 peaks and the saddles between them are refined off the lattice, and then merged by prominence. Steps
 between neighbours cannot follow every direction, so the nodes along the borders are labelled
-again by following the true gradient, until the borders stop moving.
+again by following the true gradient, until the borders stop moving. The first step is that of
+Koontz, Narendra and Fukunaga (1976), IEEE Trans. Computers 25, 936-944.
 """
 
 import itertools
-import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from gpukde_kernels.interface import Lattice
+from gpukde_kernels.interface import Backend, Lattice
 from gpukde_kernels.rows import Array, Host, Rows
 
 from ..._inputs.sample import Window
-from ..._lattice.field import binned_windows, host_beside, smooth
-from ..._lattice.tiles import filter_axes
-from ..._model.mixture import Mixture
 from ..._model.tables import spline_table
-from ..peaks.highest import LEAST_DENSITY
-from .terrain import Peaks, Terrain, merge_peaks, number_by_height
+from .terrain import STRIDE, UNSURE, Peaks, Terrain, merge_peaks, number_by_height
 
 NODES_PER_BANDWIDTH = 2, 32  # at least and at most
 NODES_WANTED = 1 << 13
-MOST_NODES = 1 << 23
-PADDING = 4.0  # bandwidths beyond the samples
-STRIDE, SHORTEST_STRIDE = 0.35, 0.04  # along the gradient, in bandwidths
-MOST_STRIDES = 400
 BORDER_DRAWS = 4  # per node, to share its mass between basins
-UNSURE = -2
-
-
-def lattice_window(mixture: Mixture, box: Window, periodic: Host) -> Window:
-    summary, padding = mixture.sample.summary(), PADDING * mixture.width
-    low = np.maximum(summary.low - padding, box[0])
-    high = np.minimum(summary.high + padding, box[1])
-    return np.where(periodic, box[0], low), np.where(periodic, box[1], high)
-
-
-def nodes_needed(mixture: Mixture, box: Window, periodic: Host) -> float:
-    low, high = lattice_window(mixture, box, periodic)
-    return float(np.prod((high - low) / mixture.width * NODES_PER_BANDWIDTH[0] + 2))
 
 
 class Watershed:
-    def __init__(self, mixture: Mixture, box: Window, periodic: Host, least: float) -> None:
-        """`least` is the prominence that a peak needs, as a share of the highest."""
-        self._mixture, self._box, self._periodic = mixture, box, periodic
-        sample, width = mixture.sample, mixture.width[0]
-        everything = sample.summary().low, sample.summary().high
-        ((_, tiles, binning),) = binned_windows(mixture, everything, mixture.tol, LEAST_DENSITY)
-        margin = math.ceil((PADDING + 1) * binning.density) + binning.order
-        field = smooth(sample.backend, tiles, binning, binning.filter, margin)
-        self._field = field = field.on_host(sample.backend)
-        self._origin = field.lattice.origin[0]
+    def __init__(
+        self,
+        terrain: Terrain,
+        on_axes: Callable[[Sequence[Host]], Host],
+        extent: Window,
+        least: float,
+        tol: float,
+    ) -> None:
+        """`on_axes` gives the terrain's heights on a grid, which will cover `extent`.
 
-        window = lattice_window(mixture, box, periodic)
-        self._low, high = ((side[0] - self._origin) / width for side in window)
-        spans = high - self._low
-        fineness = np.clip((NODES_WANTED / spans.prod()) ** (1 / sample.d), *NODES_PER_BANDWIDTH)
+        `least` is the prominence that a peak needs and `tol` the error, as shares of the highest.
+        The peaks' masses are integrals of the height.
+        """
+        self._terrain, self._periodic, self._tol = terrain, terrain.periodic, tol
+        self._low, spans = extent[0], extent[1] - extent[0]
+        fineness = np.clip((NODES_WANTED / spans.prod()) ** (1 / len(spans)), *NODES_PER_BANDWIDTH)
         cells = np.maximum(np.ceil(spans * fineness), 3).astype(int)
-        self._step, self._shape = spans / cells, tuple((cells + ~periodic).tolist())
-        positions = [
-            (low + step * np.arange(size))[None] * binning.density
-            for low, step, size in zip(self._low, self._step, self._shape, strict=True)
-        ]
-        tables = [binning.table] * sample.d
-        host = host_beside(sample.backend_name)
-        heights = filter_axes(host, field.coefficients, tables, positions)[0]
+        self._step, self._shape = spans / cells, tuple((cells + ~terrain.periodic).tolist())
+        axes = zip(self._low, self._step, self._shape, strict=True)
+        heights = on_axes([low + step * np.arange(size) for low, step, size in axes])
         # Below the error of the heights there is only sea.
-        self._heights = np.where(heights > mixture.tol * heights.max(), heights, 0.0)
+        self._heights = np.where(heights > tol * heights.max(), heights, 0.0)
 
         peaks, summits = self._find_basins(least)
         self._trace_borders(summits)
-        logs = self._terrain.logs(peaks[None])[0]
-        self.peaks = Peaks(self._origin + peaks * width, logs, self._masses(len(peaks)))
-
-    @property
-    def _terrain(self) -> Terrain:
-        low, high = ((side[0] - self._origin) / self._mixture.width[0] for side in self._box)
-        host = host_beside(self._mixture.sample.backend_name)
-        logs = self._field.log_heights(host, self._origin[None])
-        return Terrain(logs, low, high, self._periodic)
+        self.peaks = Peaks(peaks, terrain.logs(peaks[None])[0], self._masses(len(peaks)))
 
     def _neighbours(
         self, values: Host, filler: float, half: bool = False
@@ -128,7 +96,7 @@ class Watershed:
         basin[tops] = np.arange(len(tops))
         basin = np.where(heights > 0, basin[uphill].reshape(self._shape), -1)
 
-        peaks, logs = terrain.ascend(self._points(tops), self._mixture.tol)
+        peaks, logs = terrain.ascend(self._points(tops), self._tol)
         pairs, saddles = self._saddles(basin, peaks, logs)
         owners = merge_peaks(np.exp(logs), pairs, saddles, least * np.exp(logs.max()))
         kept, labels = number_by_height(owners, logs)
@@ -170,10 +138,11 @@ class Watershed:
         pairs = np.transpose(np.divmod(key[best], len(peaks)))
         if not len(best):
             return pairs, np.empty(0)
-        refined = terrain.saddles_near(middle[best], 1.5 * self._step.max())
-        refined = np.minimum(refined, np.log(level[best]) + self._step @ self._step / 2)
-        refined = np.maximum(refined, terrain.lowest_between(*peaks[pairs.T]))
-        return pairs, np.exp(np.minimum(refined, logs[pairs].min(axis=1)))
+        levels = np.minimum(np.log(level[best]), terrain.logs(middle[best, None])[:, 0])
+        levels = np.maximum(levels, terrain.lowest_between(*peaks[pairs.T])[0])
+        crossed, refined = terrain.crossings(middle[best], pairs, 1.5 * self._step.max(), peaks)
+        pairs, levels = np.vstack([pairs, crossed]), np.r_[levels, refined]
+        return pairs, np.exp(np.minimum(levels, logs[pairs].min(axis=1)))
 
     def _border(self, labels: Host) -> Host:
         """The nodes beside one of another basin."""
@@ -201,34 +170,15 @@ class Watershed:
 
     def _follow(self, points: Host, sure: Host) -> Host:
         """Walk up the gradient to a node that is `sure` of its label; -1 for ending at sea."""
-        terrain, labels, d = self._terrain, self._labels.ravel(), points.shape[1]
-        offsets = np.vstack([np.zeros(d), 1e-3 * np.eye(d)])
-        result, each = np.empty(len(points), np.int64), np.arange(len(points))
-        stride = np.full(len(points), min(STRIDE, 2 * self._step.max()))
-        before = np.zeros(points.shape)
-        bounded = (~terrain.periodic & (np.isfinite(terrain.low) | np.isfinite(terrain.high))).any()
-        for _ in range(MOST_STRIDES):
-            nodes = self._nodes(points)
-            result[each] = found = labels[nodes]
-            going = (sure[nodes] == UNSURE) & (found >= 0)
-            if len(arrived := np.flatnonzero(going & (stride <= SHORTEST_STRIDE))):
-                result[each[arrived]] = self._label_of_top(points[arrived], found[arrived])
-                going[arrived] = False
-            if not going.any():
-                break
-            points, each, stride, before = points[going], each[going], stride[going], before[going]
-            logs = terrain.logs(points[:, None] + offsets)
-            uphill = 1e3 * (logs[:, 1:] - logs[:, :1])
-            if bounded:
-                free = np.where(uphill < 0, points > terrain.low, points < terrain.high)
-                uphill *= terrain.periodic | free
-            slope = np.sqrt(np.einsum("kj,kj->k", uphill, uphill))
-            uphill /= slope[:, None] + 1e-300
-            turned = (np.einsum("kj,kj->k", uphill, before) < -0.5) | (slope == 0)
-            stride = np.where(turned, stride / 2, stride)
-            length = np.minimum(stride, 0.12 + 4 * slope)  # not to stride over a shallow peak
-            points, before = terrain.settle(points + length[:, None] * uphill), uphill
-        return result
+        labels = self._labels.ravel()
+        known = (sure != UNSURE) | (labels < 0)
+        stride = min(STRIDE, 2 * self._step.max())
+        ends = self._terrain.walk(points, stride, lambda points: known[self._nodes(points)])
+        nodes = self._nodes(ends)
+        found = labels[nodes].astype(np.int64)
+        if len(at_tops := np.flatnonzero(~known[nodes])):
+            found[at_tops] = self._label_of_top(ends[at_tops], found[at_tops])
+        return found
 
     def _label_of_top(self, points: Host, labels: Host) -> Host:
         """A shallow peak's nearest node may lie in the next basin, so ask the peaks themselves."""
@@ -236,8 +186,9 @@ class Watershed:
         close = (abs(self._tops[nearest] - points) < self._step).all(axis=1)
         return np.where(close, self._top_labels[nearest], labels)
 
-    def _label(self, points: Host) -> Host:
+    def label(self, points: Host) -> Host:
         """Points at sea, or on an island too low to count, go to the nearest coast."""
+        points = self._terrain.settle(points)
         labels = self._follow(points, self._sure)
         if len(lost := np.flatnonzero(labels < 0)):
             shore = self._labels.flat[self._coast]
@@ -256,21 +207,18 @@ class Watershed:
         masses = np.bincount(self._sure[sure], shares[sure], count)
         nodes = np.flatnonzero(~sure & (shares > 0)).repeat(BORDER_DRAWS)
         jitter = np.random.default_rng(0).random((len(nodes), len(self._shape))) - 0.5
-        labels = self._label(self._terrain.settle(self._points(nodes) + jitter * self._step))
+        labels = self.label(self._points(nodes) + jitter * self._step)
         masses += np.bincount(labels, shares[nodes] / BORDER_DRAWS, count)
-        mixture = self._mixture
-        return (
-            masses
-            * self._step.prod()
-            / mixture.whole_weight()
-            / mixture.kernel.area ** len(self._step)
-        )
+        return masses * self._step.prod()
 
-    def assign(self, columns: tuple[Array, ...]) -> Array:
-        """Most points lie at a node that is sure of its label. NaN points get -1."""
-        sample, width = self._mixture.sample, self._mixture.width
-        backend, xp = sample.backend, sample.xp
-        lattice = Lattice(self._origin + self._low * width, self._step * width)
+    def sure_labels(
+        self, backend: Backend, columns: tuple[Array, ...], origin: Host, width: Host
+    ) -> tuple[Array, Array]:
+        """The labels of the points at nodes that are sure of theirs, and the places of the others.
+
+        The points are `origin + width * t`, for `t` on the terrain.
+        """
+        xp, lattice = backend.xp, Lattice(origin + self._low * width, self._step * width)
         table = backend.asarray(np.maximum(self._sure + 1.0, 0).reshape(1, *self._shape))
         result = xp.empty(len(columns[0]), np.int64)
         together, unsure = backend.costs.portion, []
@@ -282,9 +230,4 @@ class Watershed:
             unsure.append(start + xp.flatnonzero(~(found > 0)))
             found -= 1
             result[start : start + together] = found
-        places = xp.concatenate(unsure)
-        points = backend.to_host(xp.stack([column[places] for column in columns], axis=1))
-        known, labels = ~np.isnan(points).any(axis=1), np.full(len(points), -1)
-        labels[known] = self._label(self._terrain.settle((points[known] - self._origin) / width))
-        result[places] = backend.asarray(labels)
-        return result
+        return result, xp.concatenate(unsure)

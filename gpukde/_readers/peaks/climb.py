@@ -1,7 +1,8 @@
 """Damped Newton ascents on the logarithm of a sum of Gaussians, many at once.
 
 Positions are in bandwidths. There the logarithm's curvature is never below -1, so a step of one
-gradient, which is mean shift, always leads uphill.
+gradient, which is mean shift, always leads uphill. For the Hessian of a sum of Gaussians, see
+Carreira-Perpiñán (2000), IEEE Trans. Pattern Anal. Mach. Intell. 22, 1318-1323.
 """
 
 import itertools
@@ -25,6 +26,11 @@ class Best:
 
     def __init__(self, logs: Host, d: int) -> None:
         self.logs, self.points = logs, np.full((len(logs), d), np.nan)
+
+    @property
+    def found(self) -> Host:
+        """The members for which a point has reached the height to beat."""
+        return np.flatnonzero(~np.isnan(self.points[:, 0]))
 
     def offer(self, member: Host, logs: Host, points: Host) -> None:
         np.fmax.at(self.logs, member, logs)
