@@ -156,3 +156,16 @@ def test_kinked_fields_answer_in_the_bulk_and_keep_the_promise(monkeypatch, kind
         assert not (abs(got - exact) > allowed).any()
         assert kind == "on the kinks" or np.isfinite(got).mean() > 0.7
     assert_allclose(kde.pdf(points) / density.mixture.gain(), exact, atol=tol * exact.max())
+
+
+@pytest.mark.parametrize("kernel", [*KINKED, "uniform"])
+def test_running_sums_serve_at_the_least_tolerance(kernel, backend):
+    rng = np.random.default_rng(0)
+    x, options = rng.normal(size=5000), {"weights": rng.lognormal(size=5000), "kernel": kernel}
+    kde = gpukde.KDE(x, bandwidth=0.01, tol=1e-10, method="binned", backend=backend, **options)
+    density, points = kde._fit.estimate().points(), x[:200, None]
+    with density.mixture.sample.working():
+        got = load(backend).to_host(density.heights(Queries.of_points(load(backend), points), True))
+    exact = naive.Exact(x, 0.01, **options).pdf(points) / density.mixture.gain()
+    assert np.isfinite(got).mean() > 0.95
+    assert not (abs(got / exact - 1) > 1e-10).any()

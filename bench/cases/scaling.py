@@ -89,7 +89,7 @@ def awkward(kind, d):
     rng, shape = np.random.default_rng(0), (10**6, d)
     if kind == "outlier":
         return np.r_[rng.normal(size=shape)[1:], np.full((1, d), 1e5)]
-    return rng.standard_t(3, shape) if kind == "t3" else rng.lognormal(size=shape)
+    return rng.standard_t(3, shape) if kind == "t3" else rng.lognormal(0, 1.5, shape)
 
 
 def tails(method, kind, d):

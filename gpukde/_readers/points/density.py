@@ -38,11 +38,7 @@ FIXED_NANOSECONDS = 300_000  # of building anything at all
 PLAIN_FIELD_SHARE = 0.9  # of `tol`
 # Of a field too large for the cache, that take as long as a point takes in a tree. Measured on a
 # million heavy-tailed rows in two and three dimensions, for plain fields and for logarithms.
-CELLS_PER_POINT, TRUSTED_CELLS_PER_POINT = 300, 100
-
-
-def _cells_per_point(relative: bool) -> float:
-    return TRUSTED_CELLS_PER_POINT if relative else CELLS_PER_POINT
+CELLS_PER_POINT = {False: (300, 300, 600), True: (100, 100, 400)}  # by `relative`, then by `d`
 
 
 def _needed(margin: int, tiles: Tiles, low: Host, high: Host) -> int:
@@ -166,9 +162,10 @@ class PointDensity:
         member = queries.member(sample.backend)
         if self._line is None:
             table, piece = self.mixture.kernel.table(self.mixture.tol)
-            self._line = Line(sample.gathered(), table, piece * self.mixture.width[:, 0])
+            precise = self.mixture.tol < 1e-6  # where plain sums begin to leave many points over
+            self._line = Line(sample.gathered(), table, piece * self.mixture.width[:, 0], precise)
         means = self._line.mean(u, member)
-        trusted = means > self._line.rounding / self.mixture.tol
+        trusted = means > self._line.errors(u, member) / self.mixture.tol
         weight = sample.backend.asarray(sample.summary().weight)[member]
         return sample.xp.where(trusted & sample.xp.isfinite(u), means * weight, np.nan)
 
@@ -234,7 +231,8 @@ class PointDensity:
         spans = ((region.window[1] - region.window[0]) / part.width).mean(axis=0).tolist()
         binning = plan_field(sample.backend.costs, 0, spans, self._error(relative))[1]
         cells = math.prod(nodes_for(span, binning) for span in spans) * len(members)
-        if cells > guide.summarize(region.window).weight.sum() * _cells_per_point(relative):
+        points = guide.summarize(region.window).weight.sum()
+        if cells > points * CELLS_PER_POINT[relative][sample.d - 1]:
             return sample.xp.full(len(queries.columns[0]), np.nan)
         fields = ((members[some], field) for some, field in self._build(part, region, relative))
         return self._read(fields, queries, True)
@@ -257,7 +255,7 @@ class PointDensity:
         sample, width = mixture.sample, mixture.width
         region = busy_region(sample, width, reach, error, guide, served)
         density = plan_field(sample.backend.costs, 1, [1e4] * sample.d, error)[1].density
-        worth = served * _cells_per_point(relative)
+        worth = served * CELLS_PER_POINT[relative][sample.d - 1]
         return trimmed(region, guide or sample, width / density, reach * width, worth)
 
     def _build(

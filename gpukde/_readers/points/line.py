@@ -14,8 +14,12 @@ from ..._inputs.sample import Sample
 
 
 class Line:
-    def __init__(self, sample: Sample, table: Host, unit: Host) -> None:
-        """`unit` is the length of a piece of the table, per member."""
+    def __init__(self, sample: Sample, table: Host, unit: Host, precise: bool = False) -> None:
+        """`unit` is the length of a piece of the table, per member.
+
+        If `precise`, each running sum is kept as an exact part and a small rest, so that a range's
+        rounding is in proportion to its own weight.
+        """
         xp, move = sample.xp, sample.backend.asarray
         self._xp, self._table, self._unit = xp, table, move(unit)
         chunk = sample.whole()
@@ -39,16 +43,38 @@ class Line:
         # Members of very unequal weight share these sums.
         term = (1.0 if weights is None else weights) / move(sample.summary().weight)[member]
         self._sums = xp.zeros((len(table), len(x) + 1))
+        self._rests = xp.zeros_like(self._sums) if precise else None
+        grain = 2.0 ** (sample.members.bit_length() + len(table) - 53)  # its multiples add exactly
         for power in range(len(table)):
-            self._sums[power, 1:] = xp.cumsum(term)
+            whole = term
+            if self._rests is not None:
+                whole = xp.rint(term / grain) * grain
+                self._rests[power, 1:] = xp.cumsum(term - whole)
+            self._sums[power, 1:] = xp.cumsum(whole)
             term = term * -offset
         self.rounding = 1e-15 * sample.members * 2.0 ** len(table) * math.sqrt(len(x))
+
+    def errors(self, u: Array, member: Array) -> Array:
+        """How far each `mean` may be off."""
+        if self._rests is None:
+            return self.rounding
+        reach = self._unit[member] * (self._table.shape[1] / 2)
+        weight = self._between(0, self._rank(u - reach, member), self._rank(u + reach, member))
+        # A cell's first sample lies up to 3 pieces from an edge, and its others up to 2 from it.
+        growth = float(np.polyval(abs(self._table).max(axis=1)[::-1], 5))
+        return 1e-15 * growth * (weight + self.rounding * len(self._x))
+
+    def _between(self, power: int, start: Array, stop: Array) -> Array:
+        total = self._sums[power][stop] - self._sums[power][start]
+        if self._rests is not None:
+            total += self._rests[power][stop] - self._rests[power][start]
+        return total
 
     def mean(self, u: Array, member: Array, beyond: float = 0.0) -> Array:
         """The weighted mean of the table at `u − x`, taken as `beyond` past its right end."""
         xp, unit, width = self._xp, self._unit[member], self._table.shape[1]
         start = self._rank(u - unit * (width / 2), member)
-        result = beyond * (self._sums[0][start] - self._sums[0][self._ends[member]])
+        result = beyond * self._between(0, self._ends[member], start)
         for piece in range(width):
             edge = u + unit * (piece + 1 - width / 2)
             stop = self._rank(edge, member)
@@ -63,11 +89,11 @@ class Line:
     def _piece(self, piece: int, t: Array, start: Array, stop: Array) -> Array:
         """Expand the polynomial about each cell's first sample, which lies at `t` in it."""
         coefficients, result = self._table[:, piece].tolist(), 0.0
-        for power, sums in enumerate(self._sums):
+        for power in range(len(coefficients)):
             taylor = 0.0
             for degree in range(len(coefficients) - 1, power - 1, -1):
                 taylor = taylor * t + coefficients[degree] * math.comb(degree, power)
-            result = result + taylor * (sums[stop] - sums[start])
+            result = result + taylor * self._between(power, start, stop)
         return result
 
     def _rank(self, u: Array, member: Array) -> Array:
