@@ -5,6 +5,7 @@ import numpy as np
 from gpukde_kernels.rows import Array, Host
 
 from .._inputs.members import portions
+from .._lattice.sparse import SparseField
 from .._model.mixture import Mixture
 from .confine import draw_confined
 from .estimate import Estimate
@@ -100,12 +101,21 @@ def levels(estimate: Estimate, masses: Host) -> Host:
         points = _draw_locally(
             estimate, int(member), LEVEL_DRAWS // (1 if d <= 3 else 4), np.random.default_rng(0)
         )
-        backend, density = mixture.sample.backend, PointDensity(mixture.take(np.array([member])))
-        queries = Queries.of_points(backend, points)
-        result[member] = np.exp(
-            np.quantile(backend.to_host(density.density(queries, True)), 1 - masses)
-        )
+        logs = _log_densities(mixture.take(np.array([member])), points)
+        result[member] = np.exp(np.quantile(logs, 1 - masses))
     return result
+
+
+def _log_densities(mixture: Mixture, points: Host) -> Host:
+    """At draws from a single mixture."""
+    if mixture.sample.d > 3 or mixture.kernel.compact or mixture.method == "exact":
+        backend = mixture.sample.backend
+        return backend.to_host(
+            PointDensity(mixture).density(Queries.of_points(backend, points), True)
+        )
+    field = SparseField(mixture)
+    local = (points - field.origin) / mixture.width
+    return field.log_heights(local[None], np.zeros(1, np.int64))[0] + mixture.log_gain()[0]
 
 
 def _levels_from_grid(mixture: Mixture, nodes: Nodes, masses: Host) -> Host:
