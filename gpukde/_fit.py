@@ -1,6 +1,7 @@
 """What every public call starts with: read, settle the kernel, set unusable members aside."""
 
 from contextlib import AbstractContextManager
+from copy import copy as shallow_copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -22,8 +23,9 @@ from ._model.rules.circular import cut_opposite_means
 from ._model.rules.thumb import degenerate
 from ._model.support import Support
 from ._readers import cross_validation
-from ._readers.estimate import Estimate
+from ._readers.density import Density
 from ._readers.grids.extent import check_size, read_extent, read_size, warn_if_coarse
+from ._readers.plain import PlainDensity
 from ._readers.points.queries import Queries
 from ._results.grid import Grid
 
@@ -35,7 +37,7 @@ _bandwidth_by_rule = partial(choose.bandwidth_by_rule, rules=choose.RULES | _SEA
 class Fit:
     """The caller's samples with their kernel settled, and the way back to the caller's shapes.
 
-    Members that have no density, being empty or constant, are set aside here. The `Estimate` and
+    Members that have no density, being empty or constant, are set aside here. The `Density` and
     everything below it see only the others.
     """
 
@@ -88,13 +90,13 @@ class Fit:
         self._values[members] = np.where(degenerate(sample), only, np.nan)
         return _scatter(np, found, ~empty)
 
-    def _estimate_of(self, members: Host, bandwidth: Host) -> Estimate | None:
+    def _estimate_of(self, members: Host, bandwidth: Host) -> Density | None:
         if not members.any():
             return None
         some = slice(None) if members.all() else np.flatnonzero(members)
         covariance = None if self.covariance is None else self.covariance[some]
         sample: Sample = self.sample.take(some)
-        return Estimate(sample, self.options, bandwidth[some], covariance, self.support)
+        return PlainDensity(sample, self.options, bandwidth[some], covariance, self.support)
 
     def check(self, usable: Host | None = None) -> None:
         """Raise if no member has a bandwidth, and warn if some have none."""
@@ -125,7 +127,7 @@ class Fit:
             raise ValueError(message)
         warn(message)
 
-    def estimate(self, call: str | None = None) -> Estimate:
+    def estimate(self, call: str | None = None) -> Density:
         """Of the usable members. `call` names one that the classic estimators do not offer."""
         if call is not None and self.options.classic:
             refuse(self.options.classic, call)
@@ -133,6 +135,18 @@ class Fit:
             self.check()
         assert self._estimate is not None
         return self._estimate
+
+    def marginal(self, axes: list[int], scalar: bool) -> "Fit":
+        """With the other axes integrated out."""
+        part, layout = shallow_copy(self), self.layout
+        part._estimate = self.estimate("marginal").marginal(axes)
+        part.sample, part.bandwidth = self.sample.with_columns(axes), self.bandwidth[:, axes]
+        part.support = self.support and self.support.along(axes)
+        part._values = None if self._values is None else self._values[:, axes]
+        if self.covariance is not None:
+            part.covariance = self.covariance[:, axes][:, :, axes]
+        part.layout = layout.along(axes)._replace(scalar=scalar)
+        return part
 
     def spread_out(self, array: Array) -> Array:
         """From the usable members to all, with NaN for the others."""

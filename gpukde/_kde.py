@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 
 from ._fit import Fit
-from ._inputs.options import Options, refuse, small_array
-from ._readers import distribution
-from ._readers.at_samples import log_density_at_samples
-from ._readers.basins.find import Basins
-from ._readers.estimate import Estimate
+from ._inputs.options import Options, per_axis, refuse, small_array
+from ._readers.density import Density
+from ._readers.intervals import highest_density_region
 from ._readers.points.queries import Queries
 from ._results.grid import Grid
 from ._results.modes import Modes
@@ -145,7 +143,7 @@ class KDE:
         if not (isinstance(min_prominence, Real) and 0 <= float(min_prominence) <= 1):
             raise ValueError(f"min_prominence must be from 0 to 1, not {min_prominence!r}")
         with fit.working():
-            return Modes(Basins(fit.estimate("modes"), min_prominence), fit.layout, fit.at_points)
+            return Modes(fit.estimate("modes").modes(min_prominence), fit.layout, fit.at_points)
 
     def pdf(self, points: Any) -> Any:
         """The density at points of shape ``(m, d)``, within `tol` times the highest density.
@@ -153,7 +151,7 @@ class KDE:
         In a batch, ``(m, d)`` points are shared and ``(..., m, d)`` are per member. For samples of
         shape ``(n,)``, points have no `d` axis. A NaN point gives NaN.
         """
-        return self._fit.at_points(Estimate.density, points, "pdf")
+        return self._fit.at_points(lambda e, queries: e.density(queries), points, "pdf")
 
     def logpdf(self, points: Any) -> Any:
         """The logarithm of `pdf`, within ``10 * tol`` everywhere, in the far tails too."""
@@ -167,21 +165,21 @@ class KDE:
         """
         with self._fit.working():
             estimate = self._fit.estimate("logpdf_samples")
-            return self._fit.per_row(log_density_at_samples(estimate, leave_one_out))
+            return self._fit.per_row(estimate.logs_at_samples(leave_one_out))
 
     def cdf(self, points: Any) -> Any:
         """The mass at or below each point, within `tol`. In one dimension only."""
         self._require_one_dimension("cdf")
-        return self._fit.at_points(distribution.cdf, points, "cdf")
+        return self._fit.at_points(lambda e, queries: e.cdf(queries), points, "cdf")
 
     def ppf(self, q: Any) -> Any:
         """The points at which `cdf` is `q`. In one dimension only."""
         self._require_one_dimension("ppf")
 
-        def checked(estimate: Estimate, levels: Queries) -> Any:
+        def checked(estimate: Density, levels: Queries) -> Any:
             if bool(((levels.columns[0] < 0) | (levels.columns[0] > 1)).any()):
                 raise ValueError("q must lie between 0 and 1")
-            return distribution.ppf(estimate, levels)
+            return estimate.ppf(levels)
 
         return self._fit.at_points(checked, q, "ppf", "q")
 
@@ -192,7 +190,7 @@ class KDE:
         if operator.index(n) < 0:
             raise ValueError(f"n must not be negative, not {n}")
         with fit.working():
-            points = distribution.draw(fit.estimate("sample"), n, np.random.default_rng(rng))
+            points = fit.estimate("sample").draw(n, np.random.default_rng(rng))
             return fit.layout.per_axis(points[None])
 
     def levels(self, masses: Any) -> Any:
@@ -201,8 +199,62 @@ class KDE:
         if not (wanted.size and ((wanted > 0) & (wanted < 1)).all()):
             raise ValueError(f"masses must lie strictly between 0 and 1, not {masses!r}")
         with fit.working():
-            found = distribution.levels(fit.estimate("levels"), wanted.ravel())
+            found = fit.estimate("levels").levels(wanted.ravel())
             return fit.layout.per_member(fit.spread_out(found.reshape(-1, *wanted.shape)))
+
+    def hdi(self, mass: float = 0.95) -> Any:
+        """The shortest region that holds this mass, as ``(k, 2)`` intervals in order. In 1-D only.
+
+        On a periodic axis, an interval across the seam comes as two.
+        """
+        fit = self._fit
+        self._require_one_dimension("hdi")
+        self._require_one_member("hdi")
+        if not (isinstance(mass, Real) and 0 < float(mass) < 1):
+            raise ValueError(f"mass must lie strictly between 0 and 1, not {mass!r}")
+        with fit.working():
+            intervals = highest_density_region(fit.estimate("hdi"), float(mass))
+            return fit.layout._replace(scalar=True).per_axis(intervals[None, ..., None])
+
+    def probability(self, low: Any = None, high: Any = None) -> Any:
+        """The mass in the box from `low` to `high`, within `tol`.
+
+        Each is a number or one per axis, and None or an infinity leaves a side open.
+        """
+        fit = self._fit
+        with fit.working():
+            estimate, d = fit.estimate("probability"), fit.sample.d
+            box = [
+                np.nan_to_num(
+                    per_axis(fit.layout.ordered(side, name), name, d),
+                    nan=end,
+                    posinf=np.inf,
+                    neginf=-np.inf,
+                )
+                for side, name, end in ((low, "low", -np.inf), (high, "high", np.inf))
+            ]
+            if (box[0] > box[1]).any():
+                raise ValueError(f"low must not be above high, but they are {low!r} and {high!r}")
+            sides = np.tile(np.array(box)[:, None], (1, estimate.sample.members, 1))
+            mass = estimate.probability((sides[0], sides[1]))
+            return fit.layout.per_member(fit.spread_out(mass.clip(0, 1)))
+
+    def marginal(self, columns: Any) -> "KDE":
+        """The estimate of some columns, given by name or place, with the others integrated out.
+
+        A single column that is not in a list gives an estimate of samples of shape ``(n,)``.
+        """
+        fit, scalar = self._fit, np.ndim(columns) == 0
+        axes = [
+            fit.layout.axis_of(column, fit.sample.d)
+            for column in ([columns] if scalar else columns)
+        ]
+        if not axes or len(set(axes)) < len(axes):
+            raise ValueError(f"columns must name one or more columns, once each, not {columns!r}")
+        result = object.__new__(KDE)
+        with fit.working():
+            result._fit = fit.marginal(axes, scalar)
+        return result
 
     def _require_one_dimension(self, call: str) -> None:
         if self._fit.sample.d != 1:

@@ -1,5 +1,6 @@
 """How the caller's data was shaped and labelled."""
 
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,19 @@ class Layout(NamedTuple):
         if self.names is None:
             return "x" if self.scalar else f"column {axis}"
         return f"column {self.names[axis]!r}"
+
+    def axis_of(self, column: Any, d: int) -> int:
+        """The place of a column that is given by its name or its place."""
+        if isinstance(column, str) and self.names and self.names.count(column) == 1:
+            return self.names.index(column)
+        if isinstance(column, Integral) and -d <= int(column) < d:
+            return int(column) % d
+        raise ValueError(f"x has no single column {column!r}; it has {self.names or d}")
+
+    def along(self, axes: list[int]) -> "Layout":
+        """Of these columns alone."""
+        names = self.names and tuple(self.names[axis] for axis in axes)
+        return self._replace(names=names, integers=())
 
     def member(self, member: int) -> str:
         if self.groups is not None:

@@ -153,8 +153,13 @@ class Sample:
         return Sample(rows, self.backend_name)
 
     def column(self, axis: int) -> "Sample":
-        summary = Summary(*(p[:, axis, None] if p.ndim > 1 else p for p in self.summary()))
-        return self._derive(lambda rows: rows._replace(columns=(rows.columns[axis],)), summary)
+        return self.with_columns([axis])
+
+    def with_columns(self, axes: list[int]) -> "Sample":
+        summary = Summary(*(p[:, axes] if p.ndim > 1 else p for p in self.summary()))
+        return self._derive(
+            lambda rows: rows._replace(columns=tuple(rows.columns[axis] for axis in axes)), summary
+        )
 
     def chunks(self, absent: bool = False) -> Iterator[Chunk]:
         """Float64 pieces where the back end computes; without the `absent` rows, by default."""

@@ -58,6 +58,10 @@ class Support(NamedTuple):
     def bounded(self) -> Host:
         return ~self.periodic & (np.isfinite(self.low) | np.isfinite(self.high))
 
+    def along(self, axes: list[int]) -> "Support | None":
+        part = Support(*(values[axes] for values in self))
+        return part if (part.periodic | part.bounded).any() else None
+
     def box(self, members: int) -> Window:
         return np.tile(self.low, (members, 1)), np.tile(self.high, (members, 1))
 

@@ -4,26 +4,23 @@ This reduces bounds, periods and covariances to a plain `Mixture`, and maps poin
 """
 
 import copy
-import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from gpukde_kernels.progress import in_steps
 from gpukde_kernels.rows import Array, Host
 
 from .._inputs.options import Options
 from .._inputs.pieces import fits_a_piece
-from .._inputs.sample import Result, Sample, Window
-from .._lattice.record import Plan
-from .._model.images import Images
+from .._inputs.sample import Sample, Window
+from .._model.images import Images, Move
 from .._model.kernels import KERNELS
 from .._model.mass import mass_inside, plainly_inside
 from .._model.mixture import Mixture
 from .._model.shear import Shear
 from .._model.support import Support
 from .confine import find_images, find_mirrors, weight_within_bounds, with_images, wrapped_sample
+from .density import Reader
 from .grids.binned import Gridded, density_on_grid
 from .grids.classic import classic_grid
 from .grids.extent import Nodes, default_nodes, default_size
@@ -32,10 +29,8 @@ from .peaks.highest import highest_point
 from .points.density import PointDensity
 from .points.queries import Queries
 
-NODES_AT_ONCE = 1 << 21  # of a grid that is evaluated as points
 
-
-class Estimate:
+class Estimate(Reader):
     """A kernel of settled shape on each member's rows, confined to a support.
 
     `plain` is the sum along the caller's axes that ignores both, and `mixture` the sum that the
@@ -49,7 +44,10 @@ class Estimate:
         bandwidth: Host,
         covariance: Host | None,
         support: Support | None,
+        mirrors: list[list[Move]] | None = None,
     ) -> None:
+        """`mirrors` are found from the sample, unless they are given."""
+        self._mirrors = mirrors
         self.sample = sample
         self.options = options
         self.bandwidth = bandwidth
@@ -58,23 +56,16 @@ class Estimate:
         self.plain = Mixture(sample, kernel.width(bandwidth), options.tol, kernel, options.method)
         self.shear = None if covariance is None or sample.d == 1 else Shear.of(covariance, sample)
         self.limits = None if support is None else support.limits(sample.members)
-        self._covariance = covariance
+        self.covariance = covariance
         self._built: dict[Any, Any] = {}
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_built": {}}
 
     def with_tol(self, tol: float) -> "Estimate":
         """The same estimate, to a tolerance that may be finer than callers can ask for."""
         options = copy.copy(self.options)
         options.tol = tol
-        return Estimate(self.sample, options, self.bandwidth, self._covariance, self.support)
-
-    def once(self, name: Any, build: Callable[[], Result]) -> Result:
-        """Two threads may both build it, which is harmless; a lock would not survive a fork."""
-        if name not in self._built:
-            self._built[name] = build()
-        return self._built[name]
+        return Estimate(
+            self.sample, options, self.bandwidth, self.covariance, self.support, self._mirrors
+        )
 
     def mixture(self) -> Mixture:
         """The plain sum that is the density, in `local` coordinates."""
@@ -110,8 +101,12 @@ class Estimate:
     def images(self, tails: bool = False, region: Window | None = None) -> Images:
         support = self.support
         assert support is not None
-        mirrors = self.once("mirrors", lambda: find_mirrors(self.plain, support))
-        return find_images(self.plain, support, mirrors, tails, region)
+        return find_images(self.plain, support, self.mirrors(), tails, region)
+
+    def mirrors(self) -> list[list[Move]]:
+        assert self.support is not None
+        self._mirrors = self._mirrors or find_mirrors(self.plain, self.support)
+        return self._mirrors
 
     def points(self, tails: bool = False) -> PointDensity:
         tails = tails and self.support is not None
@@ -159,7 +154,7 @@ class Estimate:
     def grid(self, nodes: Nodes) -> Gridded:
         extent = nodes.low, nodes.high
         if self.shear is not None:
-            return self._grid_of_points(nodes, self.shear.mass_inside(self.plain, extent))
+            return self.grid_of_points(nodes, self.shear.mass_inside(self.plain, extent))
         if self.support is None:
             return self._grid_of(self.plain, nodes)
         (low, high), periodic = self.domain()
@@ -170,7 +165,7 @@ class Estimate:
                 raise ValueError("a classic estimator needs nodes less than a period apart")
             images = self.images(region=extent)
             return self._confined_grid(with_images(self.wrapped(), images, True), nodes)
-        return self._grid_of_points(nodes, self._mass_of_one_period(extent))
+        return self.grid_of_points(nodes, self._mass_of_one_period(extent))
 
     def _grid_of(self, mixture: Mixture, nodes: Nodes) -> Gridded:
         if self.options.classic:
@@ -208,28 +203,21 @@ class Estimate:
         whole_periods = bool(np.isinf(open_ended)[..., self.domain()[1]].all())
         return whole_periods and plainly_inside(plain._replace(tol=0.3 * plain.tol), open_ended)
 
-    def _mass_of_one_period(self, extent: Window) -> Host:
-        """In the extent, of which at most one period counts along each periodic axis."""
+    def within_one_period(self, box: Window) -> Window:
+        """The box, cut to the bounds, and to at most a period that starts in the reported one."""
         (low, high), periodic = self.domain()
-        start = np.stack(self.support.wrap(extent[0].T, np), axis=-1)  # type: ignore[union-attr]
-        stop = start + np.minimum(extent[1] - extent[0], high - low)
-        box = np.where(periodic, (start, stop), np.clip(extent, low, high))
-        images = self.images(region=(box[0], box[1]))
-        return mass_inside(
-            self._normalized(with_images(self.wrapped(), images, True)), (box[0], box[1])
-        )
+        assert self.support is not None
+        start, stop = np.where(np.isfinite(box), box, (low, high))
+        length = np.clip(stop - start, 0, high - low)
+        start = np.stack(self.support.wrap(start.T, np), axis=-1)
+        within = np.where(periodic, (start, start + length), np.clip(box, low, high))
+        return within[0], within[1]
 
-    def _grid_of_points(self, nodes: Nodes, mass: Host) -> Gridded:
-        sample, xp, count = self.sample, self.sample.xp, math.prod(nodes.sizes)
-        axes = [sample.backend.asarray(nodes.axis(axis)) for axis in range(sample.d)]
-        values, together = xp.empty((sample.members, count)), -(-NODES_AT_ONCE // sample.members)
-        for start in in_steps(range(0, count, together)):
-            index = xp.unravel_index(xp.arange(start, min(start + together, count)), nodes.sizes)
-            columns = tuple(axis[:, i].ravel() for axis, i in zip(axes, index, strict=True))
-            found = self.density(Queries(columns, np.full(sample.members, len(index[0]))))
-            values[:, start : start + together] = found.reshape(sample.members, -1)
-        plan = Plan(sample.backend.name, "points", nodes.sizes)
-        return Gridded(values.reshape(-1, *nodes.sizes), mass, plan)
+    def _mass_of_one_period(self, extent: Window) -> Host:
+        box = self.within_one_period(extent)
+        return mass_inside(
+            self._normalized(with_images(self.wrapped(), self.images(region=box), True)), box
+        )
 
     def mode(self) -> Host:
         if self.options.classic:

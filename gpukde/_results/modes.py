@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._inputs.layout import Layout
-from .._readers.basins.find import Basins
+from .._readers.density import FoundModes
 
 
 class Modes:
@@ -20,7 +20,7 @@ class Modes:
         The data frame's column names.
     """
 
-    def __init__(self, basins: Basins, layout: Layout, at_points: Callable[..., Any]) -> None:
+    def __init__(self, basins: FoundModes, layout: Layout, at_points: Callable[..., Any]) -> None:
         self._basins, self._at_points = basins, at_points
         self.locations = layout.per_axis(basins.locations[None])
         self.densities = layout.deliver(basins.densities)
