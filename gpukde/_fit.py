@@ -21,9 +21,11 @@ from ._inputs.widths import given_bandwidth, given_covariance
 from ._model.rules import choose
 from ._model.rules.circular import cut_opposite_means
 from ._model.rules.thumb import degenerate
+from ._model.sphere import Sphere
 from ._model.support import Support
 from ._readers import cross_validation
 from ._readers.density import Density
+from ._readers.globe import SphereDensity
 from ._readers.grids.extent import check_size, read_extent, read_size, warn_if_coarse
 from ._readers.plain import PlainDensity
 from ._readers.points.queries import Queries
@@ -64,6 +66,7 @@ class Fit:
     def _settle(self, options: Options) -> None:
         sample, shape = self.sample, (self.layout, self.sample.members, self.sample.d)
         self.support = Support.read(options, sample, self.layout)
+        self.sphere = None if options.sphere is None else Sphere.read(options.sphere, sample)
         empty = np.zeros(1, bool) if sample.members == 1 else sample.summary().weight == 0
         if isinstance(options.covariance, str):
             self.covariance = self._by_rule(choose.covariance_by_rule, options.covariance, empty)
@@ -77,6 +80,7 @@ class Fit:
             self.bandwidth = np.sqrt(np.diagonal(self.covariance, axis1=1, axis2=2))
             self.covariance = self.covariance * options.adjust**2
         self.bandwidth = np.where(empty[:, None], np.nan, self.bandwidth * options.adjust)
+        self.bandwidth = self.sphere.checked(self.bandwidth) if self.sphere else self.bandwidth
         self._usable = ~np.isnan(self.bandwidth).any(axis=1)
         self._estimate = self._estimate_of(self._usable, self.bandwidth)
 
@@ -84,7 +88,8 @@ class Fit:
         members = np.flatnonzero(~empty) if empty.any() else slice(None)
         sample = self.sample.take(members)
         sample = sample if self.support is None else cut_opposite_means(sample, self.support)
-        found, summary = apply(rule, sample, self.support), sample.summary()
+        ruled, summary = partial(apply, rule, support=self.support), sample.summary()
+        found = self.sphere.bandwidth_by(ruled, sample) if self.sphere else ruled(sample)
         self._values = np.full((len(empty), sample.d), np.nan)
         only = np.clip(summary.mean, summary.low, summary.high)
         self._values[members] = np.where(degenerate(sample), only, np.nan)
@@ -96,6 +101,8 @@ class Fit:
         some = slice(None) if members.all() else np.flatnonzero(members)
         covariance = None if self.covariance is None else self.covariance[some]
         sample: Sample = self.sample.take(some)
+        if self.sphere is not None:
+            return SphereDensity(sample, self.options, bandwidth[some], self.sphere)
         return PlainDensity(sample, self.options, bandwidth[some], covariance, self.support)
 
     def check(self, usable: Host | None = None) -> None:
@@ -172,7 +179,7 @@ class Fit:
         values, mass, plan = estimate.grid(nodes)
         mass = np.minimum(np.maximum(mass, 0), 1)
         if extent is None:
-            if sizes is None:
+            if sizes is None and self.sphere is None:
                 warn_if_coarse(nodes, estimate.bandwidth, values, mass)
             axes = tuple(layout.per_member(self.spread_out(nodes.axis(j))) for j in range(d))
         else:

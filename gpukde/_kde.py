@@ -41,6 +41,9 @@ class KDE:
         Limits that the density cannot cross. None leaves a side open.
     period : float or one per axis, optional
         The length after which an axis wraps round. None for an axis that does not.
+    sphere : float, optional
+        A radius. The columns are then longitude and latitude in degrees, the bandwidth is a
+        distance in the radius's unit, and densities are per that unit squared.
     groups : array of shape (n,), optional
         A label per row, for a density per label.
     tol : float
@@ -76,6 +79,7 @@ class KDE:
         kernel: str = "gaussian",
         bounds: Any = None,
         period: Any = None,
+        sphere: float | None = None,
         groups: Any = None,
         tol: float = 1e-3,
         method: str = "auto",

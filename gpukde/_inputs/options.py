@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -29,6 +29,7 @@ class Options:
     kernel: str = "gaussian"
     bounds: Any = None
     period: Any = None
+    sphere: float | None = None
     groups: Any = None
     tol: float = 1e-3
     method: str = "auto"
@@ -60,6 +61,8 @@ class Options:
                 refuse("covariance", "bandwidth")
         if support and isinstance(self.bandwidth, str) and self.bandwidth in _NOT_WITH_A_SUPPORT:
             refuse(f"bandwidth={self.bandwidth!r}", support)
+        if self.sphere is not None:
+            self._check_sphere(support)
         if self.classic:
             if self.kernel != "gaussian":
                 refuse(self.classic, f"kernel={self.kernel!r}")
@@ -67,6 +70,20 @@ class Options:
                 refuse(self.classic, "covariance")
             if self.method == "exact":
                 refuse(self.classic, "method='exact'")
+
+    def _check_sphere(self, support: str | bool) -> None:
+        if isinstance(self.sphere, bool) or not (
+            isinstance(self.sphere, Real) and 0 < self.sphere < np.inf
+        ):
+            raise ValueError(f"sphere must be a radius, such as 6371 for km, not {self.sphere!r}")
+        kernel = self.kernel != "gaussian" and f"kernel={self.kernel!r}"
+        if (
+            other := support
+            or kernel
+            or self.classic
+            or (self.covariance is not None and "covariance")
+        ):
+            refuse("sphere", str(other))
 
     @property
     def classic(self) -> str:
@@ -81,7 +98,7 @@ def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
         raise ValueError(f"{name} must be one of {choices}, not {value!r}")
 
 
-def refuse(one: str, other: str) -> None:
+def refuse(one: str, other: str) -> NoReturn:
     raise ValueError(f"{one} cannot be combined with {other}")
 
 
