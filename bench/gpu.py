@@ -48,7 +48,7 @@ class Machine:
         if simulate:
             simulation = import_module("simulated_gpu").simulation()
             self.large, self.plain = simulation.backend, simulation.plain_backend
-            fitting = 40_000
+            fitting, CASES[3] = 40_000, (16, 1.0)  # filtering 128³ nodes would take a minute
         else:
             self.large, self.plain = CudaBackend(), CudaBackend(large_tiles=False)
             self.large.xp.get_default_memory_pool().free_all_blocks()
