@@ -26,6 +26,7 @@ from ._model.support import Support
 from ._readers import cross_validation
 from ._readers.density import Density
 from ._readers.globe import SphereDensity
+from ._readers.globe_rule import widened
 from ._readers.grids.extent import check_size, read_extent, read_size, warn_if_coarse
 from ._readers.plain import PlainDensity
 from ._readers.points.queries import Queries
@@ -90,6 +91,8 @@ class Fit:
         sample = sample if self.support is None else cut_opposite_means(sample, self.support)
         ruled, summary = partial(apply, rule, support=self.support), sample.summary()
         found = self.sphere.bandwidth_by(ruled, sample) if self.sphere else ruled(sample)
+        if self.sphere and rule == "auto":
+            found = widened(self.sphere, sample, found)
         self._values = np.full((len(empty), sample.d), np.nan)
         only = np.clip(summary.mean, summary.low, summary.high)
         self._values[members] = np.where(degenerate(sample), only, np.nan)

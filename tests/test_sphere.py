@@ -73,13 +73,21 @@ def test_the_default_does_not_depend_on_where_the_poles_are():
     polar = cluster((0, 90), 300, 3000)
     x, y, z = unit(polar).T
     turned = np.degrees([np.arctan2(y, -z), np.arcsin(x)]).T
-    found = [gpukde.bandwidth(points, sphere=EARTH) for points in (polar, turned)]
+    found = [gpukde.bandwidth(points, "fixed", sphere=EARTH) for points in (polar, turned)]
     assert_allclose(found, EARTH / 300**0.5 * 3000 ** (-1 / 6), rtol=0.15)
     assert_allclose(*found, rtol=1e-3)
     assert gpukde.mode(polar, sphere=EARTH)[1] > 89
     grid = gpukde.density(turned, sphere=EARTH)
     assert np.ptp(grid.axes[0]) < 50
     assert grid.mass == 1
+
+
+def test_a_tight_cluster_does_not_break_up_a_wide_one():
+    x = np.vstack([cluster((170, 0), 1e5, 200), cluster((-160, 0), 100, 800)])
+    fresh = np.vstack([cluster((170, 0), 1e5, 200), cluster((-160, 0), 100, 800)])
+    auto, fixed = (gpukde.KDE(x, sphere=EARTH, bandwidth=rule) for rule in ("auto", "fixed"))
+    assert auto.logpdf(fresh).mean() > fixed.logpdf(fresh).mean() + 0.5
+    assert_allclose(gpukde.KDE(x[::-1], sphere=EARTH).bandwidth, auto.bandwidth)
 
 
 def test_each_group_gets_its_own_estimate():
