@@ -42,7 +42,7 @@ class Kernels(NamedTuple):
 class Component(NamedTuple):
     """One region's part of the estimate: its normal, and the kernels on its rows if it has any."""
 
-    normal: Kernels  # a single one
+    normal: Kernels | None  # a single one; a small sample's plain estimate has none
     detail: Kernels | None = None  # centred at `mean + pull * (row - mean)`
     pull: float = 0.0
     size: float = 0.0  # the effective number of rows that it was fitted to
@@ -50,7 +50,7 @@ class Component(NamedTuple):
 
 class Adaptive(NamedTuple):
     warps: tuple[Warp, ...]
-    components: tuple[Component, ...]
+    components: tuple[Component, ...]  # the last is one faint, wide normal for stray rows
     low: Host  # (d,): the bounds, or infinite
     high: Host
     period: Host  # (d,): 0 on an axis with none

@@ -55,7 +55,7 @@ class Grower:
         covariances = second - means[:, :, None] * means[:, None]
         if d > 1:
             covariances *= self.identity + (1 - self.identity) / (1 + (d / rows) ** 2)
-        covariances += (rows**-4 + 1e-12 * second + 1e-14) * self.identity
+        covariances += (rows**-3 + 1e-12 * second + 1e-14) * self.identity
         return Normals(weights, means, covariances, sizes)
 
     def coefficients(self, sums: Host) -> Host:

@@ -17,8 +17,8 @@ from .warp import Warp
 from .warp_search import Proposal, propose, straight
 
 # The price of a parameter, in log-likelihood per log of the rows; BIC's is 0.5. On the scoreboard
-# the distance is flat, to 3%, from 0.35 to 0.5 for the guide and from 0.2 to 0.4 for a warp.
-GUIDE_PRICE, WARP_PRICE = 0.4, 0.3
+# the guide's did better at 0.4 than at 0.3 or 0.5, and a warp's mattered little from 0.2 to 0.5.
+GUIDE_PRICE, WARP_PRICE = 0.4, 0.35
 ATOM_WIDTH = 0.003  # in the warped space
 MOST_PATTERNS = 8  # of point masses across the columns, that start as components
 MOST_PATCHES = 256
@@ -48,7 +48,7 @@ class Attempt(NamedTuple):
 class Search:
     def __init__(self, rows: Condensed) -> None:
         self.rows, self.d = rows, len(rows.columns)
-        self.log_size = math.log(max(rows.size, 20))
+        self.log_size = math.log(max(rows.size, 500))  # or small samples overfit
         axes = zip(rows.columns, rows.period, np.stack([rows.low, rows.high], 1), strict=True)
         self.proposals = [
             [straight(column)] * 3

@@ -15,7 +15,7 @@ from .column import Column, quantiles, spread
 from .warp import LOGARITHM, Warp, log_normal_mass, stretch
 
 POINTS = 80  # that stand for the column in the search
-FEWEST_ROWS = 16  # that can show a shape
+FEWEST_ROWS = 40  # that can show a shape
 STRAIGHT = 1e3  # spreads within which the plain warp is linear; it only reins in wild outliers
 END_POWERS = np.array([LOGARITHM, 0.17, 0.33, 0.5])
 INNER_POWERS = np.array([LOGARITHM, 0.5])
