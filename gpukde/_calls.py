@@ -172,4 +172,4 @@ def bandwidth(
     fit = Fit(x, Options.among({**locals(), "bandwidth": rule}), blocks=True)
     with fit.working():
         fit.check()
-        return fit.layout.per_axis(fit.bandwidth)
+        return fit.layout.widths(fit.bandwidth)

@@ -13,6 +13,7 @@ from gpukde_kernels.rows import Array, Host
 from ._backends import load
 from ._feedback import warn
 from ._inputs.arrays import beside
+from ._inputs.layout import Layout
 from ._inputs.options import Options, refuse
 from ._inputs.points import read_points
 from ._inputs.read import read_sample, scope_of
@@ -54,6 +55,7 @@ class Fit:
                 options.nan_policy,
                 copy,
                 blocks,
+                times=True,
             )
         self.options = replace(options, weights=None, groups=None) if copy else options
         self.covariance: Host | None = None
@@ -67,6 +69,8 @@ class Fit:
     def _settle(self, options: Options) -> None:
         sample, shape = self.sample, (self.layout, self.sample.members, self.sample.d)
         self.support = Support.read(options, sample, self.layout)
+        if options.sphere is not None and self.layout.clocks:
+            refuse("sphere", "dates or durations")
         self.sphere = None if options.sphere is None else Sphere.read(options.sphere, sample)
         empty = np.zeros(1, bool) if sample.members == 1 else sample.summary().weight == 0
         if isinstance(options.covariance, str):
@@ -184,11 +188,13 @@ class Fit:
         if extent is None:
             if sizes is None and self.sphere is None:
                 warn_if_coarse(nodes, estimate.bandwidth, values, mass)
-            axes = tuple(layout.per_member(self.spread_out(nodes.axis(j))) for j in range(d))
+            places, shaped = [self.spread_out(nodes.axis(j)) for j in range(d)], layout
         else:
-            axes = tuple(layout.deliver(nodes.take(slice(1)).axis(j)[0]) for j in range(d))
+            places = [nodes.take(slice(1)).axis(j) for j in range(d)]
+            shaped = layout._replace(batch=())
+        axes = tuple(shaped.on_axis(j, places[j]) for j in range(d))
         values, mass = (layout.per_member(self.spread_out(part)) for part in (values, mass))
-        bandwidth = layout.per_axis(self.bandwidth.copy())
+        bandwidth = layout.widths(self.bandwidth.copy())
         groups = None if layout.groups is None else layout.groups.copy()
         labels = groups if layout.columns is None else layout.columns
         return Grid(axes, values, bandwidth, mass, plan, groups, layout.names, labels)
@@ -218,7 +224,7 @@ class Fit:
     def queries(self, points: Any, what: str = "points") -> tuple[Queries, tuple[int, ...]]:
         """For the usable members, and the shape of one member's result."""
         backend, members = self.sample.backend, int(self._usable.sum())
-        layout = self.layout if what == "points" else self.layout._replace(scalar=True, names=None)
+        layout = self.layout if what == "points" else Layout(self.layout.batch, scalar=True)
         columns, shape = read_points(points, layout, self.sample.d, backend, what)
         if len(columns[0]) == 1:
             columns = [
@@ -234,9 +240,10 @@ class Fit:
             estimate = self.estimate(call)
             queries, shape = self.queries(points, what)
             found = function(estimate, queries) if queries.counts.any() else queries.columns[0]
-            return self.layout.per_member(
-                self.spread_out(found.reshape(len(queries.counts), *shape))
-            )
+            found = self.spread_out(found.reshape(len(queries.counts), *shape))
+            if what == "q":  # levels come in, and places go out
+                return self.layout.on_axis(0, found)
+            return self.layout.per_member(found)
 
     def per_row(self, values: Array, filler: Any = np.nan) -> Any:
         """From a value per row of the usable members to the caller's rows."""

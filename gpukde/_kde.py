@@ -25,7 +25,8 @@ class KDE:
     Parameters
     ----------
     x : array or data frame of shape (n,), (n, d) or (..., n, d)
-        The samples, one per row. Leading axes make a batch of separate estimates.
+        The samples, one per row. Leading axes make a batch of separate estimates. A column may hold
+        dates or durations. Its bandwidth and period are then durations, and densities are per day.
     copy : bool
         If False, `x` and `weights` are used in place, and must not change afterwards.
     weights : array of shape (n,) or (..., n), optional
@@ -44,8 +45,8 @@ class KDE:
     sphere : float, optional
         A radius. The columns are then longitude and latitude in degrees, the bandwidth is a
         distance in the radius's unit, and densities are per that unit squared.
-    groups : array of shape (n,), optional
-        A label per row, for a density per label.
+    groups : array of shape (n,), or a frame or list of such columns, optional
+        A label per row, for a density per label. Several columns make labels that are tuples.
     tol : float
         From 1e-10 to 0.1. Densities are off by at most `tol` times the highest density.
     method : {"auto", "binned", "exact", "box"}
@@ -98,6 +99,7 @@ class KDE:
         fit = self._fit
         size = f"batch={fit.layout.batch}" if fit.layout.batch else f"n={fit.sample.counts[0]}"
         width = "" if fit.layout.batch else f", bandwidth={_short(fit.bandwidth[0])}"
+        width += " days" * bool(width and fit.layout.clocks and all(fit.layout.clocks))
         return f"KDE({size}, d={fit.sample.d}, kernel={fit.options.kernel!r}{width})"
 
     @property
@@ -105,7 +107,7 @@ class KDE:
         """The kernel's standard deviation along each axis: a float, or shape ``(..., d)``."""
         with self._fit.working():
             self._fit.estimate()
-            return self._fit.layout.per_axis(self._fit.bandwidth.copy())
+            return self._fit.layout.widths(self._fit.bandwidth.copy())
 
     @property
     def covariance(self) -> Any:
@@ -218,7 +220,7 @@ class KDE:
             raise ValueError(f"mass must lie strictly between 0 and 1, not {mass!r}")
         with fit.working():
             intervals = highest_density_region(fit.estimate("hdi"), float(mass))
-            return fit.layout._replace(scalar=True).per_axis(intervals[None, ..., None])
+            return fit.layout.on_axis(0, intervals[None])
 
     def probability(self, low: Any = None, high: Any = None) -> Any:
         """The mass in the box from `low` to `high`, within `tol`.

@@ -150,9 +150,6 @@ def test_bad_weights(backend, weights, message, options):
 @pytest.mark.parametrize(
     ("x", "message"),
     [
-        (np.arange(5).astype("M8[s]"), "dates; pass numbers"),
-        (pd.Series(pd.date_range("2020", periods=3, tz="UTC")), "dates; pass numbers"),
-        (np.arange(5).astype("m8[s]"), "durations"),
         (["1", "2"], "text"),
         (pd.DataFrame({"a": [1, 2], "b": ["1", "2"]}), "column 'b' of x holds text"),
         (Z[:, 0] + 1j, "complex"),

@@ -2,6 +2,7 @@
 
 import math
 from contextlib import AbstractContextManager, nullcontext
+from datetime import date, timedelta
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -12,10 +13,12 @@ from gpukde_kernels.rows import Array, Host
 from .._backends import load, on_gpu
 from .holders import frame_columns, has_integer_type, held_by, is_cudf, plain
 from .labels import column_names
+from .times import Clock, Clocks, holds_times, in_days, times_from_objects, without_zone, zone_of
 
+_TAKE_TIMES = "Only density, mode, bandwidth and KDE take them, as samples in memory"
 _INSTEAD = {
-    "M": "dates; pass numbers, such as (t - t.min()) / np.timedelta64(1, 's')",
-    "m": "durations; pass numbers, such as t / np.timedelta64(1, 's')",
+    "M": f"dates; pass numbers, such as (t - t.min()) / np.timedelta64(1, 's'). {_TAKE_TIMES}",
+    "m": f"durations; pass numbers, such as t / np.timedelta64(1, 's'). {_TAKE_TIMES}",
     "c": "complex numbers; pass np.column_stack([z.real, z.imag])",
     "V": "records; pass np.column_stack of the numeric fields",
     **dict.fromkeys("SUT", "text; pass numbers, and pass labels as groups="),
@@ -30,6 +33,7 @@ class Table(NamedTuple):
     masked: Array | None  # per row
     names: tuple[str, ...] | None
     integers: tuple[bool, ...] = ()  # per column, even if missing values made floats of it
+    zones: tuple[Any, ...] = ()  # per column, if columns may hold dates and durations
 
 
 def device_scope(values: Any) -> AbstractContextManager[Any]:
@@ -45,21 +49,25 @@ def numbers(values: Any, what: str) -> Array:
     return _numbers(values, what)[0]
 
 
-def _numbers(values: Any, what: str) -> tuple[Array, bool]:
-    """With whether they were integers."""
+def _numbers(values: Any, what: str, times: bool = False) -> tuple[Array, bool]:
+    """With whether they were integers. With `times`, dates and durations pass, on the host."""
     if type(values) is np.ndarray and values.dtype.kind in "biuf":
         return values, values.dtype.kind != "f"
     values = plain(values, what)
+    if times and is_cudf(values) and values.dtype.kind in "mM":
+        values = values.to_pandas()
     if is_cudf(values):
         array = _from_cudf(values, what)
     elif on_gpu(values):
         array = load("cuda").asarray(values)
     else:
         try:
-            array = np.asarray(values)
+            array = np.asarray(without_zone(values))
         except ValueError as error:
             raise ValueError(f"{what} must have rows of equal length: {error}") from None
     kind = array.dtype.kind
+    if times and holds_times(array):
+        return array, False
     if kind == "O":
         return _from_objects(array, what)
     if kind not in "biuf":
@@ -83,7 +91,9 @@ def _from_objects(array: Array, what: str) -> tuple[Array, bool]:
     kinds = set(map(type, array.flat))
     if any(issubclass(kind, str | bytes) for kind in kinds):
         raise TypeError(f"{what} holds {_INSTEAD['U']}")
-    if any(hasattr(kind, "isoformat") for kind in kinds):
+    if any(issubclass(kind, timedelta | np.timedelta64) for kind in kinds):
+        raise TypeError(f"{what} holds {_INSTEAD['m']}")
+    if any(issubclass(kind, date | np.datetime64) for kind in kinds):
         raise TypeError(f"{what} holds {_INSTEAD['M']}")
     if any(kind.__name__ == "NAType" for kind in kinds):
         array = np.frompyfunc(lambda v: None if type(v).__name__ == "NAType" else v, 1, 1)(array)
@@ -95,11 +105,14 @@ def _from_objects(array: Array, what: str) -> tuple[Array, bool]:
         raise TypeError(f"{what} must be an array or a frame of real numbers: {error}") from None
 
 
-def read_table(values: Any, what: str, has_axis: bool | None = None) -> Table:
-    """By default the last axis counts the columns, unless it is the only one."""
+def read_table(values: Any, what: str, has_axis: bool | None = None, times: bool = False) -> Table:
+    """By default the last axis counts the columns, unless it is the only one.
+
+    With `times`, columns may be `datetime64` or `timedelta64`, for `with_clocks` or `in_days`.
+    """
     if (frame := frame_columns(values, what)) is not None:
-        return _from_frame(*frame, what)
-    array, integers = _numbers(values, what)
+        return _from_frame(*frame, what, times)
+    array, integers = _numbers(values, what, times)
     has_columns = array.ndim > (has_axis is None) and has_axis is not False
     d = array.shape[-1] if has_columns else 1
     _check_columns(d, what)
@@ -111,20 +124,47 @@ def read_table(values: Any, what: str, has_axis: bool | None = None) -> Table:
     name = getattr(values, "name", None) if array.ndim == 1 else None
     names = (name,) if isinstance(name, str) and name else names
     columns = tuple(flat[:, axis] for axis in range(d))
-    return Table(columns, array.shape, masked, names, (integers,) * d)
+    table = Table(columns, array.shape, masked, names, (integers,) * d)
+    return _with_times(table, [values] * d, what) if array.dtype.kind in "mMO" else table
 
 
-def _from_frame(names: tuple[str, ...], series: Any, what: str) -> Table:
+def _from_frame(names: tuple[str, ...], series: Any, what: str, times: bool) -> Table:
     _check_columns(len(names), what)
     columns: list[Array] = []
     integers = []
     for name, one in zip(names, series, strict=True):
-        column, whole = _numbers(one, f"column {name!r} of {what}")
+        column, whole = _numbers(one, f"column {name!r} of {what}", times)
         if column.ndim != 1:
             raise TypeError(f"column {name!r} of {what} is nested; pass one number per cell")
-        columns.append(beside(column, columns[0]) if columns else column)
+        columns.append(column)
         integers.append(whole)
-    return Table(tuple(columns), (len(columns[0]), len(names)), None, names, tuple(integers))
+    table = Table(tuple(columns), (len(columns[0]), len(names)), None, names, tuple(integers))
+    if any(column.dtype.kind in "mMO" for column in columns):
+        return _with_times(table, series, what)
+    return table._replace(columns=tuple(beside(column, columns[0]) for column in columns))
+
+
+def _with_times(table: Table, holders: Any, what: str) -> Table:
+    """On the host, with the zones, and with each column of objects in a type of NumPy's."""
+    columns, zones = list(map(on_host, table.columns)), list(map(zone_of, holders))
+    for j, column in enumerate(columns):
+        if column.dtype.kind == "O" and holds_times(column):
+            columns[j], zones[j] = times_from_objects(column, what)
+        elif column.dtype.kind == "O":
+            columns[j] = numbers(column, what)
+        elif table.masked is not None:
+            columns[j] = np.where(table.masked, np.array("NaT", column.dtype), column)
+    return table._replace(columns=tuple(columns), zones=tuple(zones))
+
+
+def with_clocks(table: Table) -> tuple[Table, Clocks]:
+    """Samples with their dates and durations in days, and the way back."""
+    if not table.zones:
+        return table, ()
+    pairs = list(zip(table.columns, table.zones, strict=True))
+    clocks = tuple(Clock.of(x, zone) if x.dtype.kind in "mM" else None for x, zone in pairs)
+    days = (in_days(*pair, clock, "x") for pair, clock in zip(pairs, clocks, strict=True))
+    return table._replace(columns=tuple(days), zones=()), clocks
 
 
 def _check_columns(d: int, what: str) -> None:

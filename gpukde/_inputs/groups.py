@@ -1,5 +1,6 @@
 """From one label per row to members."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from gpukde_kernels.rows import Array, Host, Rows
 
 from .._backends import load, on_gpu
 from .arrays import beside
-from .holders import frame_columns, held_by, is_arrow_column, is_cudf, off_gpu, plain
+from .holders import arrow_backed, frame_columns, is_arrow_column, is_cudf, off_gpu, plain
 
 DENSE_RANGE = 1 << 20  # integer labels this close together are counted, not sorted
 
@@ -16,12 +17,13 @@ DENSE_RANGE = 1 << 20  # integer labels this close together are counted, not sor
 def encode(labels: Any, what: str = "groups") -> tuple[Host, Array]:
     """The distinct labels in order, and each row's place among them: -1 if it has none.
 
-    Ordered categories keep their order, and other labels are sorted.
+    Ordered categories keep their order, and other labels are sorted. Several columns give tuples.
     """
-    if frame_columns(labels, what) is not None:
-        raise ValueError(f"{what} must hold one label per row, as a column and not a frame")
+    if (columns := label_columns(labels, what)) is not None:
+        return _encode_together(columns, what)
     order = declared_order(labels)
-    distinct, codes = _factorize(plain(_held(labels), what), what)
+    # pandas would take the unused words of an Arrow dictionary for labels, and lose its order.
+    distinct, codes = _factorize(plain(arrow_backed(labels), what), what)
     try:
         kept = in_label_order(distinct, order)
     except TypeError as error:
@@ -33,16 +35,46 @@ def encode(labels: Any, what: str = "groups") -> tuple[Host, Array]:
     return distinct[kept], codes
 
 
-def _held(labels: Any) -> Any:
-    """pandas would take the unused words of an Arrow dictionary for labels, and lose its order."""
-    if hasattr(getattr(labels, "dtype", None), "pyarrow_dtype"):
-        return getattr(labels, "array", labels).__arrow_array__()
-    return held_by(labels)
+def label_columns(labels: Any, what: str = "groups") -> Sequence[Any] | None:
+    """The columns of a frame or of a list of columns; None for a single column."""
+    if (frame := frame_columns(labels, what)) is not None:
+        return frame[1]
+    if not (isinstance(labels, list | tuple) and labels):
+        return None
+    several = all(
+        hasattr(one, "__len__")
+        and getattr(one, "ndim", 1)
+        and not isinstance(one, str | bytes | tuple)
+        for one in labels
+    )
+    return labels if several else None
+
+
+def _encode_together(columns: Sequence[Any], what: str) -> tuple[Host, Array]:
+    """The combinations that occur. A row that lacks one of its labels has none."""
+    if len(lengths := {len(column) for column in columns}) != 1:
+        raise ValueError(f"{what} needs columns of one length, not of {sorted(lengths)}")
+    combinations: list[tuple[Any, ...]] = [()]
+    codes = None
+    for column in columns:
+        distinct, own = encode(column, what)
+        if codes is not None:
+            own = beside(own, codes)
+            own = np.where(
+                (codes < 0) | (own < 0), -1, codes.astype(np.int64) * len(distinct) + own
+            )
+        pairs, codes = _factorize(own, what)
+        if len(pairs) and pairs[0] < 0:
+            pairs, codes = pairs[1:], codes - 1
+        names = list(distinct) if distinct.dtype.kind in "mM" else distinct.tolist()
+        places = (divmod(pair, len(names)) for pair in pairs.tolist())
+        combinations = [(*combinations[before], names[last]) for before, last in places]
+    return np.fromiter(combinations, object, len(combinations)), codes
 
 
 def declared_order(labels: Any) -> list[Any] | None:
     """All the categories, if they are ordered."""
-    labels = _held(labels)
+    labels = arrow_backed(labels)
     dtype = getattr(labels, "dtype", None)
     if is_arrow_column(labels) and getattr(labels.type, "ordered", False):
         whole = labels.combine_chunks() if hasattr(labels, "chunks") else labels

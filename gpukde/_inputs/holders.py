@@ -32,6 +32,13 @@ def held_by(values: Any) -> Any:
     return values.data if is_xarray(values) and not is_dataset(values) else values
 
 
+def arrow_backed(values: Any) -> Any:
+    """The Arrow column inside a pandas one of an Arrow type. Otherwise as `held_by`."""
+    if hasattr(getattr(values, "dtype", None), "pyarrow_dtype"):
+        return getattr(values, "array", values).__arrow_array__()
+    return held_by(values)
+
+
 def is_dask(values: Any) -> bool:
     """Asked of the type, so as to build no graph."""
     if is_dataset(values):

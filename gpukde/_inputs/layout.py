@@ -10,6 +10,7 @@ from gpukde_kernels.rows import Array, Host
 from .._backends import load
 from .arrays import on_host
 from .labels import per_column
+from .times import Clocks, from_days, option_in_days
 
 
 class Layout(NamedTuple):
@@ -25,6 +26,7 @@ class Layout(NamedTuple):
     columns: tuple[str, ...] | None = None  # with marginals: the name of each member
     y_name: str | None = None
     integers: tuple[bool, ...] = ()  # which columns were of an integer type
+    clocks: Clocks = ()  # which columns were dates or durations
 
     def column(self, axis: int) -> str:
         if self.names is None:
@@ -42,7 +44,9 @@ class Layout(NamedTuple):
     def along(self, axes: list[int]) -> "Layout":
         """Of these columns alone."""
         names = self.names and tuple(self.names[axis] for axis in axes)
-        return self._replace(names=names, integers=())
+        clocks = [self.clocks[axis] for axis in axes] if self.clocks else []
+        integers = tuple(self.integers[axis] for axis in axes) if self.integers else ()
+        return self._replace(names=names, integers=integers, clocks=clocks if any(clocks) else ())
 
     def member(self, member: int) -> str:
         if self.groups is not None:
@@ -52,9 +56,15 @@ class Layout(NamedTuple):
         index = tuple(map(int, np.unravel_index(member, self.batch)))
         return f"member {index[0] if len(index) == 1 else index}"
 
+    def shown(self, value: float, axis: int) -> str:
+        """A place on an axis, for a message."""
+        clock = self.clocks[axis] if self.clocks and np.isfinite(value) else None
+        return f"{value:g}" if clock is None else str(clock.deliver(np.array(value))[()])
+
     def ordered(self, option: Any, what: str = "an option") -> Any:
-        """An option with an entry per column, matched by its labels if it has any."""
-        return per_column(option, self.names, what)
+        """An option with an entry per column, matched by its labels if it has any, and in days."""
+        option = per_column(option, self.names, what)
+        return option_in_days(option, self.clocks, what)
 
     def deliver(self, array: Array) -> Array:
         """On a GPU if the samples were, else in NumPy, with a scalar for no dimensions."""
@@ -66,4 +76,15 @@ class Layout(NamedTuple):
         return self.deliver(array.reshape((*self.batch, *array.shape[1:])))
 
     def per_axis(self, array: Array) -> Array:
+        """Places, `(members, ..., d)`, as dates or durations where the samples were."""
+        if self.clocks:
+            array = from_days(on_host(array), self.clocks)
         return self.per_member(array[..., 0] if self.scalar else array)
+
+    def widths(self, array: Array) -> Array:
+        """As `per_axis`, for lengths along the axes, such as bandwidths."""
+        return self._replace(clocks=[c and c.lengths for c in self.clocks]).per_axis(array)
+
+    def on_axis(self, axis: int, places: Array) -> Array:
+        """As `per_axis`, for places along one axis, `(members, ...)`."""
+        return self.along([axis])._replace(scalar=True).per_axis(places[..., None])

@@ -11,6 +11,7 @@ from gpukde_kernels.rows import Array
 from .arrays import on_host, read_table
 from .labels import axis_labels, columns_last, matched, places_of
 from .layout import Layout
+from .times import as_objects, in_days
 
 
 def read_points(
@@ -20,10 +21,14 @@ def read_points(
     if d > 1 and len(axis_labels(points, what)) == 1:  # one point, labelled by the columns
         points = matched(points, what, layout.names)
     points = points if layout.scalar else columns_last(points, layout.names)
-    table = read_table(points, what, has_axis=not layout.scalar)
+    if layout.clocks and d > 1 and isinstance(points, list | tuple):
+        points = as_objects(points)
+    table = read_table(points, what, has_axis=not layout.scalar, times=bool(layout.clocks))
     columns, shape = table.columns, table.shape
+    zones = table.zones or (None,) * len(columns)
     if len(shape) > 1 and table.names is not None:
         columns, shape = by_name(table.columns, table.names, layout.names, what), shape[:-1]
+        zones = by_name(zones, table.names, layout.names, what)
     elif not layout.scalar:
         shape = shape[:-1]
     if len(columns) != d and d == 1 and len(table.shape) == 1:
@@ -33,6 +38,9 @@ def read_points(
             f"{what} has shape {table.shape}, but the samples have {d} dimension{'s' * (d > 1)}; "
             f"pass one point per row, as shape (m, {d})"
         )
+    if layout.clocks:
+        each = zip(columns, zones, layout.clocks, strict=True)
+        columns = tuple(in_days(on_host(x), zone, clock, what) for x, zone, clock in each)
     members = 1
     if layout.batch and len(shape) > 1:
         if shape[:-1] != layout.batch:

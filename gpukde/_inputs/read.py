@@ -17,9 +17,10 @@ from .arrays import (
     numbers,
     read_table,
     read_weights,
+    with_clocks,
 )
 from .grouped import grouped_in_pieces
-from .groups import check_labelled, encode, sort_by_code
+from .groups import check_labelled, encode, label_columns, sort_by_code
 from .holders import frame_columns, is_dask
 from .labels import aligned, column_names
 from .layout import Layout
@@ -48,14 +49,22 @@ def read_sample(
     nan_policy: str = "raise",
     copy: bool = False,
     blocks: bool = False,
+    times: bool = False,
 ) -> tuple[Sample, Layout]:
-    """With `blocks`, the caller can work on a sample in pieces, such as Dask input."""
+    """With `blocks`, the caller can work on a sample in pieces, such as Dask input.
+
+    With `times` it takes dates and durations, and passes options and results through the layout.
+    """
     check_choice("nan_policy", nan_policy, ("raise", "omit"))
     if blocks and is_dask(x):
         from .blocks import read_blocks  # which imports Dask
 
         return read_blocks(x, weights, groups, backend, nan_policy)
-    table = _stack_columns(x.draws, backend) if isinstance(x, Marginals) else read_table(x, "x")
+    table, clocks = with_clocks(
+        _stack_columns(x.draws, backend)
+        if isinstance(x, Marginals)
+        else read_table(x, "x", times=times)
+    )
     batch, n = batch_and_length(table.shape)
     columns, device = table.columns, not isinstance(table.columns[0], np.ndarray)
     if weights is not None:
@@ -64,14 +73,19 @@ def read_sample(
     backend = choose(backend, device, len(columns[0]), len(columns))
     scalar = len(table.shape) == 1 or isinstance(x, Marginals)
     layout = Layout(batch, scalar, device, table.names, table.masked, integers=table.integers)
+    layout = layout._replace(clocks=clocks)
     if isinstance(x, Marginals):
         layout = layout._replace(names=None, columns=table.names)
     rows = Rows.of_counts(columns, [n] * math.prod(batch), weights)
     if groups is not None:
         if batch:
             refuse("groups", "a batch")
-        groups = aligned(groups, x, "groups")
-        if blocks and not (device or on_gpu(groups) or fits_a_piece(Sample(rows, backend))):
+        if (several := label_columns(groups)) is None:
+            groups = aligned(groups, x, "groups")
+        else:
+            groups = [aligned(column, x, "groups") for column in several]
+        at_once = several is not None or device or on_gpu(groups)
+        if blocks and not (at_once or fits_a_piece(Sample(rows, backend))):
             sample, labels = grouped_in_pieces(rows, groups, backend, nan_policy)
             return sample, layout._replace(batch=(len(labels),), groups=labels)
         rows, layout = _group(rows, layout, groups, backend, nan_policy)

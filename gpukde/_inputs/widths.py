@@ -9,10 +9,12 @@ from gpukde_kernels.rows import Host
 from .labels import axis_labels, matched
 from .layout import Layout
 from .options import small_array
+from .times import option_in_days
 
 
 def given_bandwidth(value: Any, layout: Layout, members: int, d: int) -> Host:
-    array = small_array(_by_label(value, layout), "bandwidth")
+    in_days = option_in_days(_by_label(value, layout), layout.clocks, "bandwidth")
+    array = small_array(in_days, "bandwidth")
     if array.shape not in ((), (d,), (*layout.batch, d), layout.batch if layout.scalar else ()):
         raise ValueError(
             f"bandwidth must be a rule, a number, or {d} of them, one per axis, not of shape "

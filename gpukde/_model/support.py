@@ -42,9 +42,10 @@ class Support(NamedTuple):
         beyond = (least < low - margin * abs(low)) | (most > high + margin * abs(high))
         if beyond.any():
             axis = int(beyond.argmax())
+            ends = [layout.shown(end[axis], axis) for end in (low, high, least, most)]
             raise ValueError(
-                f"x has samples outside the bounds ({low[axis]:g}, {high[axis]:g}) of axis {axis}: "
-                f"they range from {least[axis]:g} to {most[axis]:g}"
+                f"x has samples outside the bounds ({ends[0]}, {ends[1]}) of axis {axis}: "
+                f"they range from {ends[2]} to {ends[3]}"
             )
         centred = (least < 0) & (np.maximum(-least, most) <= period / 2 * (1 + margin))
         start = np.where(centred, -period / 2, 0.0)

@@ -49,8 +49,8 @@ class Grid:
         size, batch = self.values.shape[-d:], self.values.shape[:-d]
         if batch:
             return f"Grid({'batch' if self.groups is None else 'groups'}={batch}, size={size})"
-        extent = ", ".join(f"({float(axis[0]):.4g}, {float(axis[-1]):.4g})" for axis in self.axes)
-        bandwidth = ", ".join(f"{h:.3g}" for h in np.ravel(on_host(self.bandwidth)))
+        extent = ", ".join(f"({_short(a[0])}, {_short(a[-1])})" for a in map(on_host, self.axes))
+        bandwidth = ", ".join(_short(h, 3) for h in np.ravel(on_host(self.bandwidth)))
         return f"Grid(size={size}, extent=[{extent}], bandwidth=[{bandwidth}], mass={mass:.3f})"
 
     def plot(self, ax: Any = None, masses: Sequence[float] = (0.5, 0.8, 0.95), **style: Any) -> Any:
@@ -94,3 +94,9 @@ class Grid:
         return xarray.DataArray(
             on_host(self.values), coordinates, members + nodes, "density", attributes
         )
+
+
+def _short(value: Any, digits: int = 4) -> str:
+    if isinstance(value, np.timedelta64):
+        return f"{value / np.timedelta64(1, 'D'):.{digits}g} days"
+    return f"{value:.{digits}g}" if isinstance(value, float) else str(value)
