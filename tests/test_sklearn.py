@@ -13,7 +13,9 @@ from scipy.special import logsumexp, softmax
 
 pytest.importorskip("sklearn")
 
-from sklearn.model_selection import GridSearchCV
+from sklearn.datasets import load_wine
+from sklearn.metrics import log_loss
+from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -49,13 +51,14 @@ def lattice(n=600):
 @pytest.mark.parametrize(
     ("estimator", "failures"),
     [
-        (KernelClassifier(), {REPEATS}),
+        (KernelClassifier(), set()),
         (KernelClassifier(0.5), set()),
-        (KNeighborsClassifier(), {REPEATS}),
+        (KNeighborsClassifier(), set()),
+        (KNeighborsClassifier(3), set()),
         (CondensedNearestNeighbors(), set()),
         (KernelDensity(), {REPEATS}),
         (KernelDensity(0.5), set()),
-        (KernelRegressor(), {REPEATS}),
+        (KernelRegressor(), set()),
         (KernelRegressor(2.0), set()),
         (ModeClustering(), {REPEATS}),
     ],
@@ -76,7 +79,7 @@ def test_error_rates_on_ripleys_data(k, error, synth, backend):
 @pytest.mark.parametrize("k", [1, 4, 25])
 def test_tied_neighbours_share_their_votes(k, backend):
     x, y, points = lattice()
-    weights = 1 + np.arange(len(y)) % 3
+    weights = 0.5 + np.arange(len(y)) % 3
     model = KNeighborsClassifier(k, backend=backend).fit(x, y, weights)
     wanted = naive.votes(x, y, points[::9], k, weights)
     assert_allclose(model.predict_proba(points[::9]), wanted, atol=1e-8)
@@ -121,16 +124,54 @@ def test_k_has_the_least_leave_one_out_error(backend):
     )
 
 
-def test_bandwidth_has_the_least_leave_one_out_error(synth, backend):
+def test_bandwidth_has_the_least_leave_one_out_log_loss(synth, backend):
     x, y = synth[0]
 
     def error(h):
         heights = np.exp(-cdist(x / h, x / h, "sqeuclidean") / 2) * (1 - np.eye(len(y)))
-        return np.mean((heights @ (2 * y - 1) > 0) != y)
+        return log_loss(y, np.minimum(heights @ y / heights.sum(axis=1), 1))
 
     model = KernelClassifier(backend=backend).fit(x, y)
-    assert error(model.bandwidth_) <= min(error(f * model.bandwidth_) for f in (0.25, 0.5, 2))
+    assert error(model.bandwidth_) <= min(error(f * model.bandwidth_) for f in (0.5, 0.7, 1.4, 2))
     assert model.score(*synth[1]) > 0.88
+
+
+def test_probabilities_on_the_wine_data():
+    x, y = load_wine(return_X_y=True)
+    shares = cross_val_predict(KernelClassifier(backend="numpy"), x, y, method="predict_proba")
+    assert log_loss(y, shares) < 0.2
+    assert np.mean(shares.argmax(axis=1) == y) > 0.93
+
+
+@pytest.mark.parametrize("discrete", [False, True])
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        (KernelClassifier, {}),
+        (KNeighborsClassifier, {}),
+        (KNeighborsClassifier, {"k": 7}),
+        (KernelRegressor, {}),
+        (KernelRegressor, {"k": 7}),
+        (KernelRegressor, {"k": "cv"}),
+    ],
+)
+def test_a_whole_weight_is_a_count(kind, options, discrete, backend):
+    rng = np.random.default_rng(0)
+    x, counts = rng.standard_normal((60, 2)), rng.integers(5, size=60)
+    x, y = x.round() if discrete else x, (x[:, 0] + rng.standard_normal(60) > 0).astype(int)
+    models = [
+        kind(backend=backend, **options).fit(*rows)
+        for rows in ((x, y, counts), (x.repeat(counts, axis=0), y.repeat(counts)))
+    ]
+    assert_allclose(*(getattr(m, "predict_proba", m.predict)(x) for m in models), atol=1e-6)
+
+
+@pytest.mark.parametrize("model", [KernelClassifier(), KNeighborsClassifier()], ids=str)
+def test_copies_validate_each_other_only_in_a_table_of_categories(model, synth):
+    (x, y), corners = synth[0], np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
+    assert model.fit(x, y, np.full(len(y), 3)).score(*synth[1]) > 0.88
+    model.fit(corners, [0, 1, 1, 0], [50] * 4)
+    assert_allclose(model.predict_proba(corners)[:, 1], [0, 1, 1, 0], atol=0.01)
 
 
 @pytest.mark.parametrize("priors", [None, [1, 9]])

@@ -28,6 +28,9 @@ class Surface:
         Of the samples.
     y_name : str or None
         The name of the series given as `y`.
+    lower, upper : arrays like `values`, or None
+        The pointwise band, if a `confidence` was given. Infinite where the window holds too few
+        rows to show their noise.
 
     Examples
     --------
@@ -41,6 +44,8 @@ class Surface:
     names: tuple[str, ...] | None = None
     y_range: tuple[float, float] | None = None
     y_name: str | None = None
+    lower: Array | None = None
+    upper: Array | None = None
 
     def __repr__(self) -> str:
         extent = ", ".join(f"({float(a[0]):.4g}, {float(a[-1]):.4g})" for a in self.axes)
@@ -51,12 +56,19 @@ class Surface:
         """Draw in one or two dimensions with matplotlib, and return the axes.
 
         Where samples are sparse a local line can shoot far past `y_range`. Those parts stay blank.
+        In one dimension, any band is shaded.
         """
         from .plots import plot_values
 
-        values = on_host(self.values)
+        values, limits = on_host(self.values), (-np.inf, np.inf)
         if self.y_range is not None:
             low, high = self.y_range
             margin = OVERSHOOT * (high - low)
-            values = np.where((values < low - margin) | (values > high + margin), np.nan, values)
-        return plot_values(self.axes, values, self.names, "fit", self.y_name, ax, style)
+            limits = low - margin, high + margin
+        values = np.where((values < limits[0]) | (values > limits[1]), np.nan, values)
+        ax = plot_values(self.axes, values, self.names, "fit", self.y_name, ax, style)
+        if self.lower is not None and len(self.axes) == 1:
+            band = (np.clip(on_host(edge), *limits) for edge in (self.lower, self.upper))
+            look = {"color": ax.lines[-1].get_color(), "alpha": 0.25, "linewidth": 0}
+            ax.fill_between(on_host(self.axes[0]), *band, where=~np.isnan(values), **look)
+        return ax

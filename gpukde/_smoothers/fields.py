@@ -7,24 +7,25 @@ is too loose for the promise, as where few samples are near, the fit is NaN.
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from gpukde_kernels.interface import Backend, Lattice
-from gpukde_kernels.rows import Array, Host
+from gpukde_kernels.rows import Array, Host, Rows
 
+from .._inputs.sample import Sample
 from .._lattice.envelope import envelope
 from .._lattice.lattices import MOST_CELLS, nodes_for, plan_field, spread_nanoseconds
 from .._lattice.splines import Binning
-from .._lattice.tiles import lattice_from
-from .lines import fit_from_sums, powers
+from .._lattice.tiles import Tiles, bin_densely, lattice_from
+from .lines import lines_from_sums, noise_powers, powers, sure_outputs
 from .pairs import Box, Pairs, as_rows
 from .window import FARTHEST, FixedWindow
 
-FIXED_NANOSECONDS = 1_000_000
+SETUP_NANOSECONDS = 1_000_000
 POINT_NANOSECONDS = 30  # per axis, to solve for one fit
 FINE_DENSITY = 16  # nodes per bandwidth at which fits are taken, to be interpolated
 CUBIC = np.linalg.inv(np.vander(np.arange(-1.0, 3.0), increasing=True))  # Lagrange's, as a table
@@ -48,7 +49,7 @@ def plan_fields(
     most, kept = (math.prod(nodes_for(s, binning) for s in some) for some in (spans, read))
     cells = costs.cell * (d + sums) * float(most) * (2 + binning.density)
     rows = (2 * pairs.size + sums * points) * spread_nanoseconds(costs, [binning.order] * d)
-    whole = FIXED_NANOSECONDS + cells + rows + points * d * POINT_NANOSECONDS
+    whole = SETUP_NANOSECONDS + cells + rows + points * d * POINT_NANOSECONDS
     return FieldPlan(binning, 4 * most + sums * kept <= 2 * MOST_CELLS, cells, whole)
 
 
@@ -68,57 +69,91 @@ class Fields:
         positions = [np.arange(a, b + 1)[None] for a, b in zip(first, last, strict=True)]
         taps, error = _filters(binning.order, binning.density)
 
-        def spread(amounts: Array | None) -> Array:
-            rows = as_rows(pairs.columns, amounts)
-            return backend.spread(rows, lattice, shape, [binning.table] * d, 0.0)[0]
-
+        tiles = _bin(window, pairs, lattice, shape, binning)
+        channels = [tiles.values[:, channel] for channel in range(tiles.values.shape[1])]
+        masses, products = channels[:2]
         by_weight, by_y = powers(d, window.degree)
-        masses = spread(pairs.weights)
         self._sums = _filter_all(backend, masses, taps, positions, [*by_weight, (3,) * d])
         self._errors = self._sums.pop()
         self._errors *= 3 * d * (error + 1e-15 * max(shape))  # positions are rounded too
         # Rows beyond the filters' ends; this also leaves every point out of reach to exact sums.
         self._errors += float(masses.sum()) * math.exp(-(FARTHEST**2) / 2)
-        # Weights cannot be negative, so y is raised for the binning and lowered afterwards.
-        raised = pairs.products + window.largest * (1.0 if pairs.weights is None else pairs.weights)
-        products = spread(raised) - window.largest * masses
         self._sums += _filter_all(backend, products, taps, positions, by_y)
+        self._noise: dict[tuple[int, tuple[int, ...]], Array] = {}  # by channel and power
+        self._noise_order: list[tuple[int, tuple[int, ...]]] = []
+        if pairs.squares:
+            # Without weights, the first two channels serve as their own squares.
+            sources = zip(
+                (0, 1, *range(len(channels))[-3:]), noise_powers(d, window.degree), strict=True
+            )
+            self._noise_order = [(channel, one) for channel, some in sources for one in some]
+            taps = _squared_filters(binning.order, binning.density)
+            for channel, values in enumerate(channels):
+                wanted = sorted({one for source, one in self._noise_order if source == channel})
+                found = _filter_all(backend, values, taps, positions, wanted)
+                self._noise |= zip(((channel, one) for one in wanted), found, strict=True)
 
-    def fit(self, points: Sequence[Array], influence: bool, interpolate: bool) -> Sequence[Array]:
-        """The fits, and their influences if wanted. Many may be read from a finer lattice."""
+    def fit(self, points: Sequence[Array], outputs: int, interpolate: bool) -> Sequence[Array]:
+        """Many points may be read from the fits on a finer lattice."""
         window, (low, high) = self._window, self._box
         backend, xp, step = window.backend, window.backend.xp, window.bandwidth / FINE_DENSITY
         sizes = [int(span) + 6 for span in (high - low) / step]
         if not interpolate or len(points[0]) < 4 * math.prod(sizes):
             offsets = [x - origin for x, origin in zip(points, self._origin.tolist(), strict=True)]
-            return list(self._at(offsets))[: 1 + influence]
+            return list(self._at(offsets, outputs))
         origin = np.minimum(low - 2 * step, np.nextafter(low, -np.inf))
         starts = (origin - self._origin).tolist()
         axes = [a + xp.arange(n) * b for a, b, n in zip(starts, step.tolist(), sizes, strict=True)]
-        nodes = self._at([axis.ravel() for axis in xp.meshgrid(*axes, indexing="ij")])
-        nodes, lattice = nodes.reshape(2, 1, *sizes), Lattice(origin[None], step[None])
+        nodes = self._at([axis.ravel() for axis in xp.meshgrid(*axes, indexing="ij")], outputs)
+        nodes, lattice = nodes.reshape(outputs, 1, *sizes), Lattice(origin[None], step[None])
         # A cubic is off by about 1/40 of the fourth differences at the nodes that it uses.
         rough = xp.zeros(nodes[0].shape, bool)
         for axis in range(1, len(sizes) + 1):
             inner = (*[slice(None)] * axis, slice(2, -2))
             rough[inner] |= ~(abs(xp.diff(nodes[0], 4, axis)) < window.tol)
         nodes[0][rough] = np.nan
-        return [
-            backend.gather(one, lattice, CUBIC, as_rows(points)) for one in nodes[: 1 + influence]
-        ]
+        return [backend.gather(one, lattice, CUBIC, as_rows(points)) for one in nodes]
 
-    def _at(self, offsets: Sequence[Array]) -> Array:
+    def _at(self, offsets: Sequence[Array], outputs: int) -> Array:
         window, backend, xp = self._window, self._window.backend, self._window.backend.xp
-        result = xp.empty((2, len(offsets[0])))
+        result = xp.empty((outputs, len(offsets[0])))
         together = backend.costs.chunk // 2
         for start in range(0, len(offsets[0]), together):
             rows = as_rows([column[start : start + together] for column in offsets])
-            fields = (*self._sums, self._errors)
-            sums = xp.stack([backend.gather(f, self._lattice, self._table, rows) for f in fields])
-            result[:, start : start + together] = fit_from_sums(
-                xp, sums[:-1], sums[-1], len(offsets), window.largest, window.allowed
-            )
+
+            def read(field: Array, rows: Rows = rows) -> Array:
+                return backend.gather(field, self._lattice, self._table, rows)
+
+            lines = lines_from_sums(xp, xp.stack(list(map(read, self._sums))), len(offsets))
+            known = {key: read(field) for key, field in self._noise.items()}
+            noise = xp.stack([known[key] for key in self._noise_order]) if known else None
+            error = read(self._errors)
+            found = sure_outputs(xp, lines, noise, error, window.largest, window.allowed)
+            result[:, start : start + together] = found[:outputs]
         return result
+
+
+def _bin(
+    window: FixedWindow, pairs: Pairs, lattice: Lattice, shape: tuple[int, ...], binning: Binning
+) -> Tiles:
+    """One tile, with a channel each for the weights, the products and any squares."""
+
+    def channel(amounts: Array | None) -> Tiles:
+        sample = Sample(as_rows(pairs.columns, amounts), window.backend_name)
+        return bin_densely(sample, lattice, shape, binning, precise=True)[0]
+
+    def signed(products: Array, weights: Array | None, masses: Array) -> Array:
+        """Weights cannot be negative, so y is raised for the binning and lowered afterwards."""
+        raised = products + window.largest * (1.0 if weights is None else weights)
+        return channel(raised).values - window.largest * masses
+
+    tiles = channel(pairs.weights)
+    channels = [tiles.values, signed(pairs.products, pairs.weights, tiles.values)]
+    if len(pairs.squares) > 1:
+        channels.append(channel(pairs.squares[0]).values)
+        channels.append(signed(pairs.squares[1], pairs.squares[0], channels[-1]))
+    channels += [channel(last).values for last in pairs.squares[-1:]]
+    return tiles._replace(values=window.backend.xp.concatenate(channels, axis=1))
 
 
 def _filter_all(
@@ -142,18 +177,28 @@ def _filter_all(
     return [found[one] for one in wanted]
 
 
+def _taps(binning: Binning, kernels: Callable[[Host], Host]) -> Host:
+    """Undoing the spline twice makes spread, filter and gather exact from node to node."""
+    half = math.ceil((FARTHEST + 1.5) * binning.density) + binning.order
+    cells = np.arange(-half, half + 1.0)
+    blur = binning.shares(cells[:, None] - cells)
+    return np.linalg.solve(blur, np.linalg.solve(blur, kernels(cells / binning.density).T)).T
+
+
+def _kernels(t: Host) -> Host:
+    return np.array([t**power * np.exp(-t * t / 2) for power in range(3)])
+
+
 @lru_cache(maxsize=32)
 def _filters(order: int, density: float) -> tuple[list[Host], float]:
     """Taps for `tᵖ exp(−t²/2)` with p = 0, 1, 2, then for their envelope; and its error."""
     binning = Binning(order, density, 2, 0.0)
-    half = math.ceil((FARTHEST + 1.5) * density) + order
-    cells = np.arange(-half, half + 1.0)
-
-    def kernels(t: Host) -> Host:
-        return np.array([t**power * np.exp(-t * t / 2) for power in range(3)])
-
-    # Undoing the spline twice makes spread, filter and gather exact from node to node.
-    blur = binning.shares(cells[:, None] - cells)
-    taps = np.linalg.solve(blur, np.linalg.solve(blur, kernels(cells / density).T)).T
-    cover = envelope(binning, taps, kernels)
+    taps = _taps(binning, _kernels)
+    cover = envelope(binning, taps, _kernels)
     return [*taps, cover.taps], cover.error
+
+
+@lru_cache(maxsize=32)
+def _squared_filters(order: int, density: float) -> list[Host]:
+    """Taps for `tᵖ exp(−t²)`. A band needs few digits, so the fit's lattice serves."""
+    return list(_taps(Binning(order, density, 2, 0.0), lambda t: _kernels(t) * _kernels(t)[0]))

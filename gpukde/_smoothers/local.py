@@ -14,11 +14,14 @@ from gpukde_kernels.rows import Array, Host
 
 from .._neighbors.sites import merge_equal
 from . import running
-from .fields import FIXED_NANOSECONDS, Fields, plan_fields
+from .fields import SETUP_NANOSECONDS, Fields, plan_fields
+from .lines import outputs_of
 from .pairs import Box, Pairs, box_of
 from .window import FARTHEST, PROMISED, FixedWindow
 
-FIELD_ERROR = {1: 1e-3, 2: 3e-3, 3: 5e-3}  # per axis, in `tol` over the largest |y|
+# Of the first fields, per axis, in `tol` over the largest |y|. It decides only how many points
+# are left to the finer fields, since each fit is checked against its own bound.
+SUM_ERROR = {1: 1e-3, 2: 3e-3, 3: 5e-3}
 FINEST_ERROR = 1e-12
 SPLIT_NANOSECONDS = 30  # per row or point
 MOST_ROWS_AFAR = 1 << 13  # summed one by one for a point where nothing is promised
@@ -36,20 +39,14 @@ class _Part(NamedTuple):
         return self._replace(points=[u[index] for u in self.points], place=place)
 
 
-def fit_locally(
-    window: FixedWindow, pairs: Pairs, points: Sequence[Array], influence: bool = False
-) -> Sequence[Array]:
-    """The fits, and their influences if wanted. NaN at points that are not finite."""
+def fit_locally(window: FixedWindow, pairs: Pairs, points: Sequence[Array], outputs: int) -> Array:
+    """The first `outputs` that `lines` lists. NaN at points that are not finite."""
     xp, size = window.backend.xp, len(points[0])
-    result: list[Array] = []
+    result = xp.full((outputs, size), np.nan)
 
     def store(place: Array | None, found: Sequence[Array]) -> None:
-        if place is None:
-            result.extend(found[: 1 + influence])
-            return
-        result.extend(xp.full(size, np.nan) for _ in range(1 + influence - len(result)))
         for target, values in zip(result, found, strict=False):
-            target[place] = values
+            target[slice(None) if place is None else place] = values
 
     parts = [_Part(pairs, list(points), None, _errors(window))]
     while parts:
@@ -65,7 +62,7 @@ def fit_locally(
         if not part.pairs.size:
             continue
         spans = (box[1] - box[0]) / reach
-        if (found := _fit_fast(window, part, box, spans, influence)) is not None:
+        if (found := _fit_fast(window, part, box, spans, outputs)) is not None:
             store(part.place, found)
             unsure = part.keep(xp.flatnonzero(xp.isnan(found[0])))
             parts.append(unsure._replace(errors=part.errors[1:]))
@@ -76,11 +73,11 @@ def fit_locally(
             parts += [part.keep(xp.flatnonzero(half)) for half in (lower, ~lower)]
         else:
             store(part.place, list(_fit_exactly(window, part.pairs, part.points, box)))
-    return result or [xp.full(size, np.nan) for _ in range(1 + influence)]
+    return result
 
 
 def has_fast_method(window: FixedWindow) -> bool:
-    return len(window.bandwidth) <= (1 if window.kernel.compact else max(FIELD_ERROR))
+    return len(window.bandwidth) <= (1 if window.kernel.compact else max(SUM_ERROR))
 
 
 def _errors(window: FixedWindow) -> tuple[float, ...]:
@@ -89,32 +86,30 @@ def _errors(window: FixedWindow) -> tuple[float, ...]:
     if window.kernel.compact:
         return (0.0,)
     # A power of two, so that the filters of earlier calls serve again.
-    error = 2.0 ** np.floor(
-        np.log2(FIELD_ERROR[len(window.bandwidth)] * window.tol / window.largest)
-    )
+    error = 2.0 ** np.floor(np.log2(SUM_ERROR[len(window.bandwidth)] * window.tol / window.largest))
     return (float(error), FINEST_ERROR) if error > FINEST_ERROR else (FINEST_ERROR,)
 
 
-def _fit_fast(window: FixedWindow, part: _Part, box: Box, spans: Host, influence: bool) -> Any:
+def _fit_fast(window: FixedWindow, part: _Part, box: Box, spans: Host, outputs: int) -> Any:
     """None where exact sums or halving would be cheaper."""
     pairs, size = part.pairs, len(part.points[0])
     each = window.backend.costs.array_term * len(spans)
     exact = each * pairs.size * size / np.maximum(spans / 2.5, 1).prod()
-    if not part.errors or exact < FIXED_NANOSECONDS:
+    if not part.errors or exact < SETUP_NANOSECONDS:
         return None
     if window.kernel.compact:
-        worth = running.NANOSECONDS * (pairs.size + size) < exact
+        worth = running.ROW_NANOSECONDS * (pairs.size + size) < exact
         return list(running.fit_running(window, pairs, part.points[0])) if worth else None
     if (np.spacing(np.maximum(-box[0], box[1])) > window.bandwidth / 64).any():
         return None  # float64 cannot place a lattice there
     plan = plan_fields(window, pairs, box, size, part.errors[0])
-    halving = 2 * FIXED_NANOSECONDS + SPLIT_NANOSECONDS * (pairs.size + size)
+    halving = 2 * SETUP_NANOSECONDS + SPLIT_NANOSECONDS * (pairs.size + size)
     hollow = spans.max() > WIDE and plan.cell_nanoseconds > halving
     if hollow or not plan.fits or plan.nanoseconds > exact:
         return None
     # Interpolating fails where the fit bends sharply, so the last attempt does without it.
     interpolate = len(part.errors) > 1
-    return Fields(window, pairs, box, plan.binning).fit(part.points, influence, interpolate)
+    return Fields(window, pairs, box, plan.binning).fit(part.points, outputs, interpolate)
 
 
 def _worth_halving(window: FixedWindow, part: _Part, spans: Host) -> bool:
@@ -132,7 +127,7 @@ def _fit_exactly(window: FixedWindow, pairs: Pairs, points: list[Array], box: Bo
     low, high = box_of(window.backend, pairs.columns)[0]
     gap = float((np.maximum(box[0] - high, low - box[1]) / window.bandwidth).max())
     if gap > FARTHEST:
-        return xp.full((2, len(points[0])), np.nan)
+        return xp.full((outputs_of(pairs), len(points[0])), np.nan)
     if gap > PROMISED and pairs.size > MOST_ROWS_AFAR:
         pairs = pairs.coarsened(xp, window.bandwidth * min(window.tol**0.5 / 4, 1 / 128))
     else:

@@ -9,7 +9,7 @@ from gpukde_kernels.rows import Array
 
 from .._model.kernels import Kernel
 from .._neighbors.windows import Nearest, Neighbors
-from .lines import fit_exactly
+from .lines import fit_exactly, outputs_of
 from .pairs import Pairs
 
 GAUSSIAN_RADIUS = 2.5  # standard deviations from the point to its k-th neighbour
@@ -19,26 +19,35 @@ class NearestFit:
     def __init__(self, pairs: Pairs, backend_name: str, kernel: Kernel, degree: int) -> None:
         self._kernel, self._degree = kernel, degree
         self._neighbors = neighbors = Neighbors(pairs.columns, backend_name)
-        weights, products = neighbors.totals(pairs.weights), neighbors.totals(pairs.products)
-        self._sites = Pairs([x[neighbors.row] for x in pairs.columns], weights, products, pairs.box)
+        if pairs.counts is not None:
+            neighbors.counts = neighbors.totals(pairs.counts).astype(np.int64)
+        self._sites = self._by_site(pairs)
 
-    def fit(self, points: Sequence[Array], k: int) -> Array:
-        """Fits and influences, `(2, m)`."""
-        return self.fit_each(points, [k])[0]
+    def _by_site(self, pairs: Pairs) -> Pairs:
+        neighbors = self._neighbors
+        places = [x[neighbors.row] for x in pairs.columns]
+        return pairs.summed(neighbors.backend.xp, neighbors.site, places)
 
-    def fit_each(self, points: Sequence[Array], ks: Sequence[int]) -> Array:
+    def fit(self, points: Sequence[Array], k: int, squared: Pairs | None = None) -> Array:
+        """`(outputs, m)`. For the noise, `squared` is the same rows `with_squares`."""
+        return self.fit_each(points, [k], squared)[0]
+
+    def fit_each(
+        self, points: Sequence[Array], ks: Sequence[int], squared: Pairs | None = None
+    ) -> Array:
         """For several ascending `k`, with one search."""
         xp = self._neighbors.backend.xp
-        result = xp.full((len(ks), 2, len(points[0])), np.nan)
+        sites = self._sites if squared is None else self._by_site(squared)
+        result = xp.full((len(ks), outputs_of(sites), len(points[0])), np.nan)
         for window in self._neighbors.windows(points, ks[-1], len(points)):
-            near = self._sites.take(window.site)
+            near = sites.take(window.site)
             offsets = [x - u[window.place, None] for x, u in zip(near.columns, points, strict=True)]
             for number, k in enumerate(ks):
                 radius, shares = window.radius(xp, k), window.shares(xp, k)
                 radius, own = xp.where(radius > 0, radius, 1.0), shares[:, 0]
-                weights = self._tapered(xp, window, radius, shares) * near.weights
+                heights = self._tapered(xp, window, radius, shares)
                 t = xp.stack(offsets, axis=1) / radius[:, None]
-                fits = fit_exactly(xp, t, near.y, weights, self._degree)
+                fits = fit_exactly(xp, t, heights, near, self._degree)
                 fits[1] *= own
                 result[number][:, window.place] = fits
         return result

@@ -1,6 +1,6 @@
 """Samples with a response, in the form that every local fit takes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,28 +8,71 @@ import numpy as np
 from gpukde_kernels.interface import Backend
 from gpukde_kernels.rows import Array, Host, Rows
 
-from .._neighbors.sites import merge_equal
+from .._neighbors.sites import merge_equal, some_rows
 
 Box = tuple[Host, Host]  # lower and upper corners, (d,) each
 
 
 class Pairs(NamedTuple):
+    """A row may stand for several. Its weight, product, count and squares are then their sums."""
+
     columns: list[Array]
     weights: Array | None  # positive
     products: Array  # weight times y, where y has mean 0 and variance 1
     box: Box  # holds every row
+    counts: Array | None = None  # of observations, for cross-validation and for `k`
+    squares: tuple[Array, ...] = ()  # for a band: see `with_squares`
 
     @property
     def size(self) -> int:
         return len(self.products)
 
     @property
+    def rows(self) -> int:
+        """The number of observations."""
+        return self.size if self.counts is None else int(self.counts.sum())
+
+    @property
     def y(self) -> Array:
         return self.products if self.weights is None else self.products / self.weights
 
+    @property
+    def all_squares(self) -> tuple[Array, ...]:
+        """The squared weights, times 1, y and y²."""
+        return (self.weights, self.products, *self.squares)[-3:]
+
+    def with_squares(self) -> "Pairs":
+        """With `all_squares`, less the first two where they are the weights and the products."""
+        if self.weights is None:
+            return self._replace(squares=(self.products**2,))
+        each = self.weights if self.counts is None else self.weights / self.counts
+        by_y = each * self.products
+        by_square = self.products**2 if self.counts is None else by_y * self.y
+        return self._replace(squares=(each * self.weights, by_y, by_square))
+
+    def each_array(self, change: Callable[[Array], Array]) -> "Pairs":
+        weights, counts = (None if a is None else change(a) for a in (self.weights, self.counts))
+        columns, squares = list(map(change, self.columns)), tuple(map(change, self.squares))
+        return Pairs(columns, weights, change(self.products), self.box, counts, squares)
+
     def take(self, index: Array) -> "Pairs":
-        weights = None if self.weights is None else self.weights[index]
-        return Pairs([x[index] for x in self.columns], weights, self.products[index], self.box)
+        return self.each_array(lambda array: array[index])
+
+    def some(self, xp: Any, most: int) -> "Pairs":
+        """Up to `most` rows, picked by their values. The last digits of y depend on row order."""
+        if self.size <= most:
+            return self
+        return self.take(some_rows(xp, [*self.columns, xp.rint(self.y * 1024)], most))
+
+    def of_columns(self, used: Host) -> "Pairs":
+        box = self.box[0][used], self.box[1][used]
+        return self._replace(columns=[self.columns[j] for j in used], box=box)
+
+    def summed(self, xp: Any, site: Array, columns: list[Array]) -> "Pairs":
+        """One row for each site, at these places."""
+        weights, products = xp.bincount(site, self.weights) + 0.0, xp.bincount(site, self.products)
+        squares = tuple(xp.bincount(site, one) for one in self.squares)
+        return Pairs(columns, weights, products, self.box, None, squares)
 
     def within(self, xp: Any, low: Host, high: Host) -> "Pairs":
         """The rows in this box. Only the sides that cut the rows' own box are looked at."""
@@ -46,9 +89,7 @@ class Pairs(NamedTuple):
         """One row for each distinct x, which changes no least-squares fit."""
         if (found := merge_equal(xp, self.columns)) is None:
             return self
-        row, site = found
-        weights, products = xp.bincount(site, self.weights) + 0.0, xp.bincount(site, self.products)
-        return Pairs([x[row] for x in self.columns], weights, products, self.box)
+        return self.summed(xp, found[1], [x[found[0]] for x in self.columns])
 
     def coarsened(self, xp: Any, cell: Host) -> "Pairs":
         """One row for each occupied cell of this size, at the mean of its rows."""
@@ -59,8 +100,7 @@ class Pairs(NamedTuple):
             return self
         site, masses = found[1], xp.bincount(found[1], self.weights) + 0.0
         means = [xp.bincount(site, x * weights) / masses for x in offsets]
-        columns = [low + mean for low, mean in zip(corner, means, strict=True)]
-        return Pairs(columns, masses, xp.bincount(site, self.products), self.box)
+        return self.summed(xp, site, [low + mean for low, mean in zip(corner, means, strict=True)])
 
 
 def as_rows(columns: Sequence[Array], weights: Array | None = None) -> Rows:

@@ -7,11 +7,11 @@ from gpukde_kernels.rows import Array
 from .._inputs.sample import Sample
 from .._model.tables import tabulate
 from .._readers.points.line import Line
-from .lines import fit_from_sums, powers
+from .lines import lines_from_sums, outputs_of, powers, sure_outputs
 from .pairs import Pairs, as_rows
 from .window import FixedWindow
 
-NANOSECONDS = 300  # per row or point
+ROW_NANOSECONDS = 300  # per row or point
 
 
 def fit_running(window: FixedWindow, pairs: Pairs, u: Array) -> Array:
@@ -22,22 +22,33 @@ def fit_running(window: FixedWindow, pairs: Pairs, u: Array) -> Array:
     order = xp.argsort(u)  # which keeps the look-ups in cache
     u, member = u[order], xp.zeros(len(u), np.int64)
 
-    def summed(weights: Array | None, power: int) -> tuple[Array, float]:
-        def term(v: Array) -> Array:
-            return kernel.heights(np, 0.0, v * piece, 1.0) * (-v * piece * kernel.scale) ** power
+    def summed(weights: Array | None, power: int, times: int = 1) -> tuple[Array, float]:
+        """Under the kernel, multiplied by itself to this many `times`; and the error."""
 
-        table = tabulate(term, plain.shape[1], degree + power)
+        def term(v: Array) -> Array:
+            heights = kernel.heights(np, 0.0, v * piece, 1.0)
+            return heights**times * (-v * piece * kernel.scale) ** power
+
+        table = tabulate(term, plain.shape[1], times * degree + power)
         sample = Sample(as_rows(pairs.columns, weights), window.backend_name)
         line, whole = Line(sample, table, unit), float(sample.summary().weight[0])
         return line.mean(u, member) * whole, line.rounding * whole * float(abs(table).max())
 
-    lift = 2 * window.largest  # weights must be positive
-    raised = pairs.products + lift * (1.0 if pairs.weights is None else pairs.weights)
-    by_weight, by_y = powers(1, window.degree)
-    sums, errors = zip(*(summed(pairs.weights, power) for (power,) in by_weight), strict=True)
-    products = [summed(raised, power)[0] - lift * sums[power] for (power,) in by_y]
-    result = xp.empty((2, len(u)))
-    result[:, order] = fit_from_sums(
-        xp, xp.stack([*sums, *products]), 5 * max(errors), 1, window.largest, window.allowed
-    )
+    def moments(weights: Array | None, products: Array, times: int) -> tuple[list[Array], float]:
+        lift = 2 * window.largest  # weights must be positive
+        raised = products + lift * (1.0 if weights is None else weights)
+        by_weight, by_y = powers(1, window.degree)
+        sums, errors = zip(*(summed(weights, power, times) for (power,) in by_weight), strict=True)
+        by_product = [summed(raised, power, times)[0] - lift * sums[power] for (power,) in by_y]
+        return [*sums, *by_product], 5 * max(errors)
+
+    (sums, error), noise = moments(pairs.weights, pairs.products, 1), None
+    if pairs.squares:
+        weights, products, squares = pairs.all_squares
+        squared = moments(weights, products, 2)[0]
+        near = squared if weights is pairs.weights else moments(pairs.weights, pairs.products, 2)[0]
+        near = [*near[: 1 + window.degree], near[-1 - window.degree]]
+        noise = xp.stack([*near, *squared, summed(squares, 0, 2)[0]])
+    lines, result = lines_from_sums(xp, xp.stack(sums), 1), xp.empty((outputs_of(pairs), len(u)))
+    result[:, order] = sure_outputs(xp, lines, noise, error, window.largest, window.allowed)
     return result

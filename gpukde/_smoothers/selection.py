@@ -1,118 +1,137 @@
-"""Choosing the window by leave-one-out error.
-
-Leaving a row out of a least-squares fit divides its residual by one minus its leverage, so nothing
-is fitted twice.
-"""
+"""Choosing the window by leave-one-out error."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpukde_kernels.rows import Array, Host
 
-from .._neighbors.sites import some_rows
 from .._neighbors.windows import candidates_for_k
+from .columns import MOST_COLUMNS, SEARCHED_ROWS, bandwidth_per_column
+from .left_out import LeftOut
+from .lines import WITH_MASS
 from .local import fit_locally, has_fast_method
 from .nearest import NearestFit
 from .pairs import Pairs
+from .widening import WIDEST, Blend, Ladder
 from .window import FixedWindow
 
-EXACTLY_SCORED, SCORED = 2000, 100_000  # rows, where scoring them all would be slow
+# Rows scored, where scoring them all would be slow: with exact sums, and binned in 2-D and 3-D.
+SCORED_EXACTLY, SCORED_BINNED = 2000, 100_000
 MOST_K = 1024
-LEAST_FREEDOM = 1e-5  # one minus the leverage, under which the others say nothing about a row
-MOST_STEPS = 24
+MOST_HALVINGS = 30
+MIN_ROWS = 2.0 ** np.arange(1, 9)  # the candidates
+# Squared errors of a mean row that halving the bandwidth or `min_rows` must save. From 0 to 1, the
+# error on the scoreboard's real curves rose by 0.3%, and on five known ones fell by 2.6%.
+CAUTION = 1.0
 
 
-class _Score:
-    """The weighted sum of squared leave-one-out errors over some rows."""
-
-    def __init__(self, xp: Any, pairs: Pairs, most: int) -> None:
-        if pairs.size > most:
-            pairs = pairs.take(some_rows(xp, [*pairs.columns, pairs.y], most))
-        self.points, self._xp, self._weights, self._y = pairs.columns, xp, pairs.weights, pairs.y
-        self._limits = float(self._y.min()), float(self._y.max())
-        self._whole = pairs.size if pairs.weights is None else float(pairs.weights.sum())
-
-    def __call__(self, fits: Sequence[Array]) -> float:
-        """Overwrites the fits and their influences."""
-        xp, y, (errors, freedom) = self._xp, self._y, fits
-        if self._weights is not None:
-            freedom *= self._weights
-        xp.subtract(1, freedom, out=freedom)
-        errors -= y
-        errors /= freedom
-        # A few lonely rows must not decide: theirs is the mean, or a value within the range of y.
-        lonely = xp.flatnonzero(~(freedom > 0.9))
-        guesses = xp.clip(errors[lonely] + y[lonely], *self._limits)
-        errors[lonely] = xp.where(freedom[lonely] > LEAST_FREEDOM, guesses, 0.0) - y[lonely]
-        errors *= errors
-        if self._weights is not None:
-            errors *= self._weights
-        return float(errors.sum()) / self._whole
+class Choice(NamedTuple):
+    error: float
+    columns: Host  # those in use
+    window: FixedWindow  # over those
+    ladder: Ladder
 
 
-def choose_bandwidth(window: FixedWindow, pairs: Pairs) -> Host:
-    """The best multiple of the window's bandwidth, which is the scale of each column."""
-    d = len(window.bandwidth)
-    most = (pairs.size if d == 1 else SCORED) if has_fast_method(window) else EXACTLY_SCORED
-    score = _Score(window.backend.xp, pairs, most)
+def choose_window(window: FixedWindow, pairs: Pairs, spans: Host) -> Choice:
+    """The given window's bandwidth is the scale of each column, and `spans` are their ranges."""
+    scales, rows = window.bandwidth, pairs.rows
+    min_rows = MIN_ROWS[: max(2, int((rows / 4 >= MIN_ROWS).sum()))]
+    min_rows = min_rows[1::2] if pairs.size > SCORED_BINNED else min_rows
+    ladder = Ladder(WIDEST * spans, window.weight / rows, min_rows)
+    if len(scales) == 1:
+        # Fine detail shows only in a window narrow enough, so the search goes at least so far.
+        least_halvings = math.log2(4 * min(256, pairs.size / 3))
+        return _Multiples(window, pairs, ladder, 4 * scales).choose(least_halvings)
+    found = bandwidth_per_column(window, pairs, ladder.widest)
+    starts = [found]
+    if len(scales) > MOST_COLUMNS:  # the search could not try them all at once
+        starts.append(8 * scales)
+    elif pairs.size > SEARCHED_ROWS and (found > 2 * scales).any():
+        starts.append(np.minimum(found, scales))  # what looks flat in some rows may bend in all
+    choices = [_Multiples(window, pairs, ladder, 2 * start).choose(1) for start in starts]
+    return min(choices, key=lambda choice: choice.error)
 
-    def error(log_factor: float) -> float:
-        trial = window._replace(bandwidth=window.bandwidth * math.exp(log_factor))
-        return score(fit_locally(trial, pairs, score.points, influence=True))
 
-    # Fine detail shows only once the window is narrow enough, so the search goes at least so far.
-    deep = -math.log(min(300, pairs.size / 3**d)) / d if d <= 3 else 0.0
-    step = math.log(3 if d == 1 and pairs.size > EXACTLY_SCORED else 2)
-    refinements = 1 if pairs.size > SCORED else 3
-    return window.bandwidth * math.exp(_descend(error, math.log(4), step, deep, refinements))
+class _Multiples:
+    """Of the bandwidths `start`, which are infinite for idle columns, each with every `min_rows`."""
 
+    def __init__(self, window: FixedWindow, pairs: Pairs, ladder: Ladder, start: Host) -> None:
+        self._used = used = np.flatnonzero(np.isfinite(start))
+        self._window = window._replace(bandwidth=start[used])
+        self._ladder = ladder._replace(widest=ladder.widest[used])
+        fast = has_fast_method(self._window)
+        self._cheap = pairs.size <= (SCORED_BINNED if fast else SCORED_EXACTLY)
+        most = (pairs.size if len(used) == 1 else SCORED_BINNED) if fast else SCORED_EXACTLY
+        self._left_out = LeftOut(window.backend.xp, pairs, most)
+        self._pairs, self._points = pairs.of_columns(used), self._left_out.pairs.of_columns(used)
+        self._caution = CAUTION / max(self._points.rows, 16)
+        self._errors: dict[float, Host] = {}  # by the number of halvings
 
-def _descend(
-    error: Callable[[float], float], start: float, step: float, deep: float, refinements: int
-) -> float:
-    """Step down past `deep` and on while the error falls, then close in on the least."""
-    best, errors = start, {start: error(start)}
+    def choose(self, least_halvings: float) -> Choice:
+        self._descend(0, least_halvings)
+        if self._cheap:
+            self._descend(max(self._best() - 0.5, 0.5), 0)
+        errors, halvings, places = self._errors, self._best(), sorted(self._errors)
+        trial = len(errors[halvings]) - 1 - _first_least(errors[halvings][::-1])
+        error = float(errors[halvings][trial])
+        if 0 < (index := places.index(halvings)) < len(places) - 1:
+            around = np.array(places[index - 1 : index + 2])
+            bend, slope, _ = np.polyfit(around - halvings, [errors[p][trial] for p in around], 2)
+            if bend > 0:
+                halvings = float(np.clip(halvings - slope / (2 * bend), around[0], around[2]))
+        window = self._window._replace(bandwidth=self._bandwidth(halvings))
+        ladder = self._ladder._replace(min_rows=self._ladder.min_rows[trial, None])
+        error /= math.exp(self._caution * halvings)  # which means nothing across starts
+        return Choice(error, self._used, window, ladder)
 
-    def attempt(place: float) -> None:
-        nonlocal best
-        errors[place] = error(place)
-        if errors[place] < errors[best] * (1 - 1e-8) - 1e-14:
-            best = place
+    def _descend(self, halvings: float, least_halvings: float) -> None:
+        """While the error falls. Each rung blends with the last, so it takes one plain fit."""
+        xp, ladder = self._window.backend.xp, self._ladder
+        blend = ladder.climb(xp, self._fit_at, self._bandwidth(halvings))
+        self._score(halvings, blend)
+        while halvings < min(max(least_halvings, self._best() + 1), MOST_HALVINGS):
+            halvings += 1
+            found = self._fit_at(self._bandwidth(halvings), None)
+            blend = ladder.blend(xp, found, partial(blend.at, xp))
+            self._score(halvings, blend)
 
-    for number in range(1, MOST_STEPS):
-        attempt(place := start - number * step)
-        if place < deep and best != place:
-            break
-    for _ in range(refinements):
-        step, centre = step / 2, best
-        attempt(centre - step)
-        if best == centre and centre < start:
-            attempt(centre + step)
-    places = sorted(errors)
-    if 0 < (index := places.index(best)) < len(places) - 1:
-        around = np.array(places[index - 1 : index + 2])
-        bend, slope, _ = np.polyfit(around - best, [errors[place] for place in around], 2)
-        if bend > 0:
-            return float(np.clip(best - slope / (2 * bend), around[0], around[2]))
-    return best
+    def _bandwidth(self, halvings: float) -> Host:
+        return np.minimum(self._window.bandwidth * 2.0**-halvings, self._ladder.widest)
+
+    def _fit_at(self, bandwidth: Host, place: Array | None) -> Array:
+        points = [x if place is None else x[place] for x in self._points.columns]
+        found = fit_locally(
+            self._window._replace(bandwidth=bandwidth), self._pairs, points, WITH_MASS
+        )
+        return self._left_out.without_own(found, place)
+
+    def _score(self, halvings: float, blend: Blend) -> None:
+        errors = self._window.backend.to_host(self._left_out.errors_on_trial(blend))
+        boldness = halvings - np.log2(self._ladder.min_rows)
+        self._errors[halvings] = errors * np.exp(self._caution * boldness)
+
+    def _best(self) -> float:
+        places = sorted(self._errors)
+        return places[_first_least([self._errors[place].min() for place in places])]
 
 
 def choose_k(xp: Any, fit: NearestFit, pairs: Pairs) -> int:
     """Larger windows are tried a few at a time, until some in a row bring nothing."""
-    if pairs.size == 1:
+    if pairs.rows == 1:
         return 1
-    score = _Score(xp, pairs, EXACTLY_SCORED)
-    candidates = candidates_for_k(min(pairs.size - 1, MOST_K))
-    errors: list[float] = []
-    while len(errors) < len(candidates) and (not errors or _last_least(errors) >= len(errors) - 12):
+    left_out = LeftOut(xp, pairs, SCORED_EXACTLY)
+    candidates = candidates_for_k(min(pairs.rows - 1, MOST_K))
+    errors: list[float] = []  # from the widest window so far, which bridges gaps best in a draw
+    while len(errors) < len(candidates) and (not errors or _first_least(errors) < 12):
         with_own_row = [k + 1 for k in candidates[len(errors) :][:6]]
-        errors += [score(list(fits)) for fits in fit.fit_each(score.points, with_own_row)]
-    return candidates[_last_least(errors)]
+        for found in fit.fit_each(left_out.pairs.columns, with_own_row):
+            errors.insert(0, float(left_out.losses(left_out.without_own(found)[0]).sum()))
+    return candidates[len(errors) - 1 - _first_least(errors)]
 
 
-def _last_least(errors: list[float]) -> int:
-    """Among windows that are as good but for rounding, the widest bridges gaps best."""
-    return int(np.flatnonzero(np.array(errors) <= min(errors) * (1 + 1e-8) + 1e-14)[-1])
+def _first_least(errors: Any) -> int:
+    """Among errors that are the same but for rounding."""
+    return int(np.argmax(np.array(errors) <= min(errors) * (1 + 1e-8) + 1e-14))

@@ -16,6 +16,13 @@ BINS = 512
 CROWDED = 8 / BINS  # share of the weight above which a bin is cut up
 MOST_CUTS = 6
 NARROWEST = 1e-9  # of the range; closer knots would make the equations singular in float64
+# Where rows are sparse the curve rests on this many, or on √n, unless it takes fewer on average.
+MIN_ROWS = 16
+RIM = 2  # short gaps on each side of a sparse stretch that are made nearly as stiff
+UNEVEN = 4  # times their usual reach, from which on rows count as sparse
+# Of a degree of freedom (Kim and Gu, JRSS B 66, 2004). At a price of 1, the score now and then has
+# a second minimum at a curve through nearly every row.
+CAUTIOUS_PRICE = 1.4
 
 
 def spline(
@@ -23,7 +30,8 @@ def spline(
 ) -> Any:
     """A natural cubic smoothing spline, with its smoothness chosen by generalised cross-validation.
 
-    The knots are the means of about 500 bins of `x`, narrower where the samples crowd.
+    The knots are the means of about 500 bins of `x`, narrower where the samples crowd. Where they
+    are sparse the curve is stiffer, so that it does not chase single rows.
 
     Parameters
     ----------
@@ -89,31 +97,90 @@ def _bin_means(sample: Sample) -> tuple[Host, Host, Host]:
 def _smooth(x: Host, y: Host, masses: Host, within: float, rows: int) -> Host:
     """The spline's values at `x`. `within` is the sum of squares about the bins' means.
 
-    The roughness of the natural spline through `g` is `gᵀ Q R⁻¹ Qᵀ g`, with second differences `Q`
-    and a tridiagonal `R`. In its singular vectors, any smoothness only shrinks each coefficient.
+    One penalty for all of x suits the crowded part, and lets the curve chase each row elsewhere.
+    So the penalty may grow where rows are sparse, and has a floor there. With a penalty `λ` and `f`
+    rows per unit of x, a spline is a kernel smoother of bandwidth `(λ / f)^¼` (Silverman, Annals of
+    Statistics 12, 1984). For that to be half the reach `b` of `m` rows, `λ = m b³ / 32`.
     """
-    from scipy.linalg import cholesky, solve_triangular, svd
-    from scipy.optimize import minimize_scalar
-
     if len(x) < 3:
         return y
-    gaps, roots = np.diff(x), np.sqrt(np.maximum(masses, 1e-12 * masses.max()))
-    differences = np.diff(np.diff(np.eye(len(x)), axis=0) / gaps[:, None], axis=0)
-    overlaps = np.diag((gaps[:-1] + gaps[1:]) / 3) + np.diag(gaps[1:-1] / 6, -1)
-    factor = solve_triangular(cholesky(overlaps, lower=True), differences / roots, lower=True)
-    _, singular, vectors = svd(factor, full_matrices=False)
-    roughness = np.maximum(singular, 1e-17 * singular[0]) ** 2
-    coefficients = vectors @ (roots * y)
+    even = _Splines(x, y, masses, np.ones(len(x) - 1), within, rows)
+    splines, penalty = even, even.best_penalty()
+    held = min(max(MIN_ROWS, math.sqrt(rows)), rows / even.freedom(penalty))
+    reach = _reach(x, masses * (rows / masses.sum()), held)
+    usual = np.quantile(reach, 0.5, weights=masses[1:] + masses[:-1], method="inverted_cdf")
+    if reach.max() < UNEVEN * usual:
+        return even.values(penalty)
+    graded = _Splines(x, y, masses, np.maximum(reach / (UNEVEN * usual), 1) ** 3, within, rows)
+    if graded.score(other := graded.best_penalty()) < even.score(penalty):
+        splines, penalty = graded, other
+    floor = held * masses.sum() / rows * reach**3 / 32
+    if (floor <= penalty * splines.stiffness).all():
+        return splines.values(penalty)
+    stiffness = np.maximum(floor / penalty, splines.stiffness)
+    return _Splines(x, y, masses, stiffness, within, rows).values(penalty)
 
-    def removed(log_penalty: float) -> Host:
-        return 1 / (1 + math.exp(-log_penalty) / roughness)
 
-    def score(log_penalty: float) -> float:
-        shares = removed(log_penalty)
-        squares = within + np.sum((shares * coefficients) ** 2)
-        return squares / (rows - len(x) + shares.sum()) ** 2
+def _reach(x: Host, counts: Host, rows: float) -> Host:
+    """How far it is from the middle of each gap between knots, to hold this many rows."""
+    middles = (x[1:] + x[:-1]) / 2
+    distances = abs(x - middles[:, None])
+    order = distances.argsort(axis=1)
+    last = (counts[order].cumsum(axis=1) < rows).sum(axis=1).clip(max=len(x) - 1)
+    gaps = np.arange(len(order))
+    reach = distances[gaps, order[gaps, last]]
+    # A sharp bend at the rim of a sparse stretch would swing the curve inside it.
+    for _ in range(RIM):
+        beside = np.maximum(np.r_[reach[1:], 0], np.r_[0, reach[:-1]])
+        reach = np.maximum(reach, beside - UNEVEN * np.diff(x))
+    return reach
 
-    trials = np.arange(-math.log(roughness[0]) - 3, -math.log(roughness[-1]) + 8, 0.5)
-    best = min(trials, key=score)
-    best = minimize_scalar(score, bounds=(best - 0.5, best + 0.5), method="bounded").x
-    return y - (removed(best) * coefficients) @ vectors / roots
+
+class _Splines:
+    """For every penalty, which is multiplied by the `stiffness` of each gap between knots.
+
+    The roughness of the natural spline through `g` is `gᵀ Q R⁻¹ Qᵀ g`, with second differences `Q`
+    and a tridiagonal `R` (Green and Silverman 1994, Nonparametric Regression and Generalized Linear
+    Models, section 2.1). In its singular vectors, a penalty only shrinks each coefficient.
+    """
+
+    def __init__(
+        self, x: Host, y: Host, masses: Host, stiffness: Host, within: float, rows: int
+    ) -> None:
+        from scipy.linalg import cholesky, solve_triangular, svd
+
+        self.stiffness, self._y, self._within, self._rows = stiffness, y, within, rows
+        gaps, self._roots = np.diff(x), np.sqrt(np.maximum(masses, 1e-12 * masses.max()))
+        differences = np.diff(np.diff(np.eye(len(x)), axis=0) / gaps[:, None], axis=0) / self._roots
+        give = gaps / stiffness
+        overlaps = np.diag((give[:-1] + give[1:]) / 3) + np.diag(give[1:-1] / 6, -1)
+        factor = solve_triangular(cholesky(overlaps, lower=True), differences, lower=True)
+        _, singular, self._vectors = svd(factor, full_matrices=False)
+        self._roughness = np.maximum(singular, 1e-17 * singular[0]) ** 2
+        self._coefficients = self._vectors @ (self._roots * y)
+
+    def _removed(self, penalty: float) -> Host:
+        return 1 / (1 + 1 / (penalty * self._roughness))
+
+    def freedom(self, penalty: float) -> float:
+        return len(self._y) - float(self._removed(penalty).sum())
+
+    def values(self, penalty: float) -> Host:
+        return self._y - (self._removed(penalty) * self._coefficients) @ self._vectors / self._roots
+
+    def score(self, penalty: float, price: float = 1.0) -> float:
+        """Generalised cross-validation (Craven and Wahba 1979), at this price for freedom."""
+        squares = self._within + np.sum((self._removed(penalty) * self._coefficients) ** 2)
+        left = self._rows - price * self.freedom(penalty)
+        return squares / left**2 if left > 0 else np.inf
+
+    def best_penalty(self) -> float:
+        """The score's local minimum that lies downhill from the least cautious score."""
+        from scipy.optimize import minimize_scalar
+
+        logs = np.arange(-math.log(self._roughness[0]) - 3, -math.log(self._roughness[-1]) + 8, 0.5)
+        best = int(np.argmin([self.score(math.exp(log), CAUTIOUS_PRICE) for log in logs]))
+        while best and self.score(math.exp(logs[best - 1])) < self.score(math.exp(logs[best])):
+            best -= 1
+        around = logs[best] - 0.5, logs[best] + 0.5
+        return math.exp(minimize_scalar(lambda log: self.score(math.exp(log)), bounds=around).x)

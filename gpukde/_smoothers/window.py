@@ -10,7 +10,7 @@ from gpukde_kernels.rows import Array, Host
 
 from .._backends import load
 from .._model.kernels import Kernel
-from .lines import RIDGE, fit_exactly
+from .lines import RIDGE, fit_exactly, outputs_of
 from .pairs import Pairs
 
 PROMISED, FARTHEST = 3.0, 8.0  # bandwidths from the nearest sample: of the bound, and of any fit
@@ -48,21 +48,22 @@ class FixedWindow(NamedTuple):
         return self.backend.costs.chunk // 2
 
     def exact(self, pairs: Pairs, points: Sequence[Array]) -> Array:
-        xp, y, size = self.backend.xp, pairs.y, len(points[0])
+        xp, size = self.backend.xp, len(points[0])
         x, widths = xp.stack(pairs.columns), self.kernel.width(self.bandwidth)
-        unit, result = self.backend.asarray(self.bandwidth[:, None]), xp.empty((2, size))
+        unit = self.backend.asarray(self.bandwidth[:, None])
+        result = xp.empty((outputs_of(pairs), size))
         together = max(1, self.pairs_at_once // pairs.size)
         for start in in_steps(range(0, size, together)):
             u = xp.stack([column[start : start + together] for column in points], axis=1)[..., None]
             t = (x - u) / unit
-            weights = 1.0 if pairs.weights is None else pairs.weights
             if self.kernel.compact:
+                heights: Array = 1.0
                 for j, width in enumerate(widths.tolist()):
-                    weights = weights * self.kernel.heights(xp, x[j], u[:, j], width)
+                    heights = heights * self.kernel.heights(xp, x[j], u[:, j], width)
             else:
                 squares = (t * t).sum(axis=1)
                 near = squares.min(axis=1, keepdims=True) <= FARTHEST**2
                 heights = xp.exp(-0.5 * xp.minimum(squares, 1400))  # subnormal numbers are slow
-                weights = weights * heights * (near & (squares < 1400))
-            result[:, start : start + together] = fit_exactly(xp, t, y, weights, self.degree)
+                heights *= near & (squares < 1400)
+            result[:, start : start + together] = fit_exactly(xp, t, heights, pairs, self.degree)
         return result

@@ -18,9 +18,12 @@ from .._model.rules.thumb import scott
 from .._readers.points.density import PointDensity
 from .._readers.points.queries import Queries
 from ._checks import checked_options
-from ._votes import Labelled, VotingClassifier, on_backend
+from ._votes import Labelled, VotingClassifier, normalized, on_backend
 
-FACTORS = 2.0 ** np.arange(-4, 2.1, 0.5)  # of Scott's bandwidth, among which "cv" chooses
+FACTORS = 2.0 ** np.arange(2, -4.1, -0.5)  # of Scott's bandwidth; the widest wins a draw
+# Over the number of rows, this is added to each probability, so that one stray row cannot decide.
+# On the scoreboard's nine data sets, 0.1 gave the same mean log loss.
+LEAST_SHARE = 0.001
 
 
 class KernelClassifier(VotingClassifier):
@@ -33,7 +36,7 @@ class KernelClassifier(VotingClassifier):
     ----------
     bandwidth : float, array of shape (d,) or str
         Shared by the classes. "cv" takes the multiple of Scott's bandwidth with the least
-        leave-one-out error rate. Any rule of `gpukde.bandwidth` is applied to all the rows.
+        leave-one-out log loss. Any rule of `gpukde.bandwidth` is applied to all the rows.
     priors : array of shape (classes,), optional
         Relative, in the order of `classes_` or as a series labelled by them. By default, each
         class's share of the weight.
@@ -69,10 +72,13 @@ class KernelClassifier(VotingClassifier):
         self.backend = backend
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Weights are relative, and a row of weight zero is as good as deleted."""
+        """Weights are relative. If all are whole numbers, they count rows."""
         Options(kernel=self.kernel, tol=self.tol)  # which checks them
         rows = self._read(X, y, sample_weight)
         xp, to_host, classes = rows.backend.xp, rows.backend.to_host, len(self.classes_)
+        if isinstance(self.bandwidth, str) and self.bandwidth == "cv":
+            with self._working():
+                rows = rows.without_copies()
         rows = rows.take(xp.argsort(rows.codes, kind="stable"))
         counts = to_host(xp.bincount(rows.codes, minlength=classes))
         masses = to_host(xp.bincount(rows.codes, rows.weights, classes))
@@ -106,8 +112,8 @@ class KernelClassifier(VotingClassifier):
         h = np.where(h > 0, h, 1.0)  # a constant column treats every class alike
         if self.bandwidth == "cv":
             index = rows.scored()
-            losses = [self._losses(rows, index, sample, factor * h) for factor in FACTORS]
-            return h * -min(zip(losses, -FACTORS, strict=True))[1]
+            losses = [self._log_loss(rows, index, sample, factor * h) for factor in FACTORS]
+            return h * FACTORS[np.round(losses, 9).argmin()]
         if len(varied):
             x = rows.backend.xp.stack([rows.columns[j] for j in varied], axis=1)
             kde = KDE(x, weights=rows.weights, bandwidth=self.bandwidth, backend=self.backend)
@@ -119,21 +125,27 @@ class KernelClassifier(VotingClassifier):
         widths = kernel.width(np.tile(bandwidth, (sample.members, 1)))
         return PointDensity(Mixture(sample, widths, self.tol, kernel))
 
-    def _losses(self, rows: Labelled, index: Array, sample: Sample, h: Host) -> tuple[float, float]:
+    def _log_loss(self, rows: Labelled, index: Array, sample: Sample, h: Host) -> float:
         """With each of these rows left out of its class's sum. The priors stay as they are."""
         scored, xp = rows.take(index), sample.xp
         queries, skip = self._for_each_class(scored.columns, xp), xp.tile(index, sample.members)
         member, density = queries.member(sample.backend), self._density_of(sample, h)
         first, last = map(sample.backend.asarray, (sample.rows.first, sample.rows.last))
         own = (first[member] <= skip) & (skip < last[member])
-        own = own * (1.0 if rows.weights is None else rows.weights[skip])
-        logs, lonely = density.logs_without(queries, own, self.tol)
+        weights = rows.own_weights[skip]
+        logs, lonely = density.logs_without(queries, own * weights, self.tol)
         if len(lonely):
             logs[lonely] = density.exact_logs(
                 queries.at(sample.backend, lonely), True, skip[lonely]
             )
-        votes = self._posterior(sample.backend.to_host(logs), self._log_gains)
-        return scored.losses(votes[None])[0]
+            if rows.counts is not None:  # the row's other observations stay
+                others = (own * weights * (rows.counts[skip] - 1))[lonely]
+                logs[lonely] = xp.logaddexp(logs[lonely], xp.log(others))
+        to_host = sample.backend.to_host
+        shares = normalized(self._posterior(to_host(logs), self._log_gains))
+        right = shares[np.arange(len(index)), to_host(scored.codes)] + LEAST_SHARE / len(index)
+        weights = None if scored.weights is None else to_host(scored.weights)
+        return -float(np.average(np.log(right), weights=weights))
 
     def _for_each_class(self, columns: Any, xp: Any) -> Queries:
         members = int(self._present.sum())

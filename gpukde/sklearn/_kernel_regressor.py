@@ -17,6 +17,10 @@ from ._checks import (
 )
 
 
+class _CountingSmoother(Smoother):
+    _whole_weights_are_counts = True
+
+
 class KernelRegressor(RegressorMixin, BaseEstimator):
     """`gpukde.Smoother` as an estimator.
 
@@ -60,9 +64,9 @@ class KernelRegressor(RegressorMixin, BaseEstimator):
         self.backend = backend
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Weights are relative, and a row of weight zero is as good as deleted."""
+        """Weights are relative. If all are whole numbers, they count rows."""
         X, y, weights, _ = checked_samples(self, X, y, sample_weight, y_numeric=True)
-        self.smoother_ = Smoother(X, y, weights=weights, **checked_options(self))
+        self.smoother_ = _CountingSmoother(X, y, weights=weights, **checked_options(self))
         self.bandwidth_, self.k_ = self.smoother_.bandwidth, self.smoother_.k
         return self
 

@@ -18,6 +18,8 @@ class Voters:
         self.neighbors = neighbors = Neighbors(rows.columns, rows.backend_name, rows.codes)
         self.codes, self._classes = rows.codes[neighbors.row], classes
         self._weights = neighbors.totals(rows.weights)
+        if rows.counts is not None:
+            neighbors.counts = neighbors.totals(rows.counts).astype(np.int64)
 
     def votes(self, X: Host, k: int) -> Host:
         backend, xp = self.neighbors.backend, self.neighbors.backend.xp
@@ -34,7 +36,7 @@ class Voters:
         votes = xp.zeros((len(ks), len(index), self._classes))
         for window in self.neighbors.windows(scored.columns, ks[-1] + 1):
             own = window.site == own_site[window.place, None]
-            own_weight = 1.0 if scored.weights is None else scored.weights[window.place, None]
+            own_weight = scored.own_weights[window.place, None]
             weights = xp.maximum(self._weights[window.site] - own * own_weight, 0)
             before, through = xp.maximum(window.before - 1, 0), window.through - 1
             others = window._replace(before=before, through=through)
@@ -73,7 +75,8 @@ class KNeighborsClassifier(VotingClassifier):
     Parameters
     ----------
     k : int or "cv"
-        "cv" takes the least leave-one-out error rate, for `k` up to 256.
+        "cv" takes the least leave-one-out error rate, for `k` up to 256. Copies of a row are
+        left out together, and take one of the `k` places, unless they are equal by chance.
     backend : str
         As for `gpukde.KDE`.
 
@@ -95,11 +98,13 @@ class KNeighborsClassifier(VotingClassifier):
         self.backend = backend
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """A weight multiplies its row's vote. `k` counts the rows of positive weight."""
+        """A weight multiplies its row's vote. If all are whole numbers, they count rows."""
         rows = self._read(X, y, sample_weight)
-        size = len(rows.codes)
-        self._voters = Voters(rows, len(self.classes_))
-        if not (isinstance(self.k, str) and self.k == "cv"):
+        chosen = isinstance(self.k, str) and self.k == "cv"
+        with self._working():
+            rows = rows.without_copies() if chosen else rows
+            self._voters, size = Voters(rows, len(self.classes_)), rows.observations
+        if not chosen:
             self.k_ = check_k(self.k, size)
         elif size == 1:
             self.k_ = 1

@@ -15,6 +15,7 @@ from gpukde_kernels.rows import Array, Host
 
 from .._backends import load, working
 from .._inputs.single import present_rows, read_single
+from .._neighbors.copies import as_counts, merge_copies
 from .._neighbors.sites import fingerprints, some_rows
 from ._checks import checked_points, checked_samples, outcomes
 
@@ -29,15 +30,33 @@ class Labelled(NamedTuple):
     codes: Array  # places in `classes_`
     weights: Array | None
     backend_name: str
+    counts: Array | None = None  # the observations that each row stands for
+
+    @property
+    def observations(self) -> int:
+        return len(self.codes) if self.counts is None else int(self.counts.sum())
+
+    @property
+    def own_weights(self) -> Array:
+        """Of one observation of each row, which is what cross-validation leaves out."""
+        if self.weights is None:
+            return self.backend.xp.ones(len(self.codes))
+        return self.weights if self.counts is None else self.weights / self.counts
 
     @property
     def backend(self) -> Backend:
         return load(self.backend_name)
 
     def take(self, index: Array) -> "Labelled":
-        weights = None if self.weights is None else self.weights[index]
+        weights, counts = (None if a is None else a[index] for a in (self.weights, self.counts))
         columns = [x[index] for x in self.columns]
-        return Labelled(columns, self.codes[index], weights, self.backend_name)
+        return Labelled(columns, self.codes[index], weights, self.backend_name, counts)
+
+    def without_copies(self) -> "Labelled":
+        (*columns, codes), weights, counts = merge_copies(
+            self.backend.xp, [*self.columns, self.codes], self.weights, self.counts
+        )
+        return Labelled(columns, codes, weights, self.backend_name, counts)
 
     def scored(self) -> Array:
         return some_rows(self.backend.xp, [*self.columns, self.codes], SCORED)
@@ -74,7 +93,9 @@ class VotingClassifier(ClassifierMixin, BaseEstimator, ABC):
             columns, weights = present_rows(sample)
         if sample.rows.weights is not None:
             codes = codes[sample.rows.weights > 0]
-        return Labelled(columns, sample.backend.asarray(codes), weights, sample.backend_name)
+        with self._working():
+            codes, counts = sample.backend.asarray(codes), as_counts(sample.xp, weights)
+        return Labelled(columns, codes, weights, sample.backend_name, counts)
 
     def _working(self) -> AbstractContextManager[None]:
         return working(self._backend_name, self._like)
