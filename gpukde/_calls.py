@@ -4,7 +4,7 @@ from typing import Any
 
 from ._fit import Fit
 from ._inputs.options import Options
-from ._inputs.read import Marginals
+from ._marginals import Marginals
 from ._results.grid import Grid
 
 
@@ -50,7 +50,10 @@ def density(
     >>> grid.axes[0], grid.values.round(2)
     (array([0. , 0.5, 1. ]), array([0.45, 0.48, 0.45]))
     """
-    return _grid(x, size, extent, Options.among(locals()))
+    fit = Fit(x, Options.among(locals()), blocks=True)
+    with fit.working():
+        fit.check()
+        return fit.grid(size, extent)
 
 
 def mode(
@@ -109,8 +112,9 @@ def marginals(
 ) -> Grid:
     """A 1-D density for each column of `draws`, of shape ``(n, p)``, as a batch of `p`.
 
-    `size`, `extent`, `bounds` and `period` are those of one axis, and hold for every column.
-    `bandwidth` may give a number per column. The other options are those of `KDE`.
+    `size`, `extent`, `bounds` and `period` are those of one axis, and hold for every column. The
+    last three may instead be dicts by column name, for some of the columns. `bandwidth` may give a
+    number per column. The other options are those of `KDE`.
 
     Examples
     --------
@@ -119,15 +123,7 @@ def marginals(
     >>> gpukde.marginals(draws, size=128).values.shape
     (20, 128)
     """
-    options = Options.among(locals())
-    return _grid(Marginals(draws), size, extent, options)
-
-
-def _grid(x: Any, size: Any, extent: Any, options: Options) -> Grid:
-    fit = Fit(x, options, blocks=True)
-    with fit.working():
-        fit.check()
-        return fit.grid(size, extent)
+    return Marginals(draws, extent, Options.among(locals())).of_columns(size)
 
 
 def bandwidth(

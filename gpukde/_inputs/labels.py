@@ -4,11 +4,13 @@ Where both sides are labelled, the labels decide or there is an error.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from .chains import pooled
 from .holders import Names, frame_columns, is_dataset, is_xarray, off_gpu, refuse_unloaded
 
 
@@ -30,10 +32,10 @@ def column_names(values: Any, what: str) -> Names | None:
 
 def aligned(values: Any, x: Any, what: str) -> Any:
     """What has an entry for each row of `x`, in the order of the index of `x`."""
-    own = axis_labels(values, what)
+    own = axis_labels(values := pooled(values), what)
     if not own or is_dataset(values):
         return values
-    rows = axis_labels(x, "x")
+    rows = axis_labels(x := pooled(x), "x")
     rows = rows[:-1] or rows
     if len(own) != len(rows):  # one entry per row, for every member of a batch
         rows = rows[-1:]
@@ -105,6 +107,23 @@ def per_column(option: Any, names: Names | None, what: str) -> Any:
     if len(labels) == 2 and _mentions(labels[1], names) > _mentions(labels[0], names):
         array, labels = array.T, labels[::-1]
     return _in_order(array, 0, labels[0], names, what)
+
+
+def by_key(
+    option: Mapping[Any, Any], names: Names | None, d: int, what: str, optional: bool = False
+) -> list[Any]:
+    """A dict's entry for each of `d` names, or places if there are none. None where `optional`."""
+    keys = list(names or map(str, range(d)))
+    given = {str(key): value for key, value in option.items()}
+    if unknown := [key for key in option if str(key) not in keys]:
+        hint = " (with no names, columns go by their places)" * (names is None)
+        hint *= not isinstance(unknown[0], Integral)
+        raise ValueError(f"{what} names {unknown[0]!r}, which is not among {_listed(keys)}{hint}")
+    if not optional and (absent := [key for key in keys if key not in given]):
+        raise ValueError(f"{what} has no entry for {absent[0]!r}; it needs one for each")
+    if repeated := [key for key, count in Counter(keys).items() if count > 1 and key in given]:
+        raise ValueError(f"{what} cannot be matched to the duplicate name {repeated[0]!r}")
+    return [given.get(key) for key in keys]
 
 
 def columns_last(points: Any, names: Names | None) -> Any:

@@ -1,5 +1,6 @@
 """How the caller's data was shaped and labelled."""
 
+from collections.abc import Mapping
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -9,7 +10,8 @@ from gpukde_kernels.rows import Array, Host
 
 from .._backends import load
 from .arrays import on_host
-from .labels import per_column
+from .holders import is_xarray
+from .labels import by_key, per_column
 from .times import Clocks, from_days, option_in_days
 
 
@@ -63,6 +65,9 @@ class Layout(NamedTuple):
 
     def ordered(self, option: Any, what: str = "an option") -> Any:
         """An option with an entry per column, matched by its labels if it has any, and in days."""
+        if isinstance(option, Mapping) and not is_xarray(option):
+            optional = what in ("bounds", "period", "low", "high")
+            option = by_key(option, self.names, len(self.integers), what, optional)
         option = per_column(option, self.names, what)
         return option_in_days(option, self.clocks, what)
 

@@ -117,7 +117,9 @@ def per_axis(value: Any, name: str, d: int) -> Host:
 
 def intervals(value: Any, name: str, d: int) -> tuple[Host, Host]:
     """`(lo, hi)` or one such pair per axis, as two `(d,)`. None becomes NaN."""
-    if isinstance(value, list | tuple) and any(np.ndim(pair) for pair in value):
+    if isinstance(value, list | tuple) and (
+        any(np.ndim(pair) for pair in value) or (len(value) == d and all(v is None for v in value))
+    ):
         value = [(None, None) if pair is None else pair for pair in value]
     array = small_array(value, name)
     if array.shape not in ((2,), (d, 2)):

@@ -9,6 +9,7 @@ from gpukde_kernels.interface import Backend
 from gpukde_kernels.rows import Array
 
 from .arrays import on_host, read_table
+from .chains import pooled
 from .labels import axis_labels, columns_last, matched, places_of
 from .layout import Layout
 from .times import as_objects, in_days
@@ -18,6 +19,7 @@ def read_points(
     points: Any, layout: Layout, d: int, backend: Backend, what: str = "points"
 ) -> tuple[list[Array], tuple[int, ...]]:
     """Float64 columns, `(1, m)` if shared or `(members, m)`; and the shape of a member's result."""
+    points = points if layout.scalar else pooled(points)
     if d > 1 and len(axis_labels(points, what)) == 1:  # one point, labelled by the columns
         points = matched(points, what, layout.names)
     points = points if layout.scalar else columns_last(points, layout.names)

@@ -2,7 +2,7 @@
 
 import math
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,19 +10,19 @@ from gpukde_kernels.rows import Rows
 
 from .._backends import choose, load, on_gpu
 from .arrays import (
-    Table,
     batch_and_length,
     beside,
     device_scope,
-    numbers,
     read_table,
     read_weights,
     with_clocks,
 )
+from .chains import pooled
+from .draws import Batch
 from .grouped import grouped_in_pieces
 from .groups import check_labelled, encode, label_columns, sort_by_code
-from .holders import frame_columns, is_dask
-from .labels import aligned, column_names
+from .holders import is_dask
+from .labels import aligned
 from .layout import Layout
 from .matrix import copied
 from .options import check_choice, refuse
@@ -30,15 +30,9 @@ from .pieces import fits_a_piece
 from .sample import Sample
 
 
-class Marginals(NamedTuple):
-    """Draws whose columns are to be read as a batch of 1-D samples."""
-
-    draws: Any
-
-
 def scope_of(x: Any) -> AbstractContextManager[Any]:
     """The context in which to read `x`: that of its GPU, if it is on one."""
-    return device_scope(x.draws if isinstance(x, Marginals) else x)
+    return device_scope(x.table.columns[0] if isinstance(x, Batch) else x)
 
 
 def read_sample(
@@ -56,26 +50,25 @@ def read_sample(
     With `times` it takes dates and durations, and passes options and results through the layout.
     """
     check_choice("nan_policy", nan_policy, ("raise", "omit"))
+    x, weights, groups = map(pooled, (x, weights, groups))
     if blocks and is_dask(x):
         from .blocks import read_blocks  # which imports Dask
 
         return read_blocks(x, weights, groups, backend, nan_policy)
     table, clocks = with_clocks(
-        _stack_columns(x.draws, backend)
-        if isinstance(x, Marginals)
-        else read_table(x, "x", times=times)
+        x.table if isinstance(x, Batch) else read_table(x, "x", times=times)
     )
     batch, n = batch_and_length(table.shape)
     columns, device = table.columns, not isinstance(table.columns[0], np.ndarray)
     if weights is not None:
-        weights = aligned(weights, x.draws if isinstance(x, Marginals) else x, "weights")
+        weights = aligned(weights, x, "weights")
     weights = read_weights(weights, table, batch, n)
     backend = choose(backend, device, len(columns[0]), len(columns))
-    scalar = len(table.shape) == 1 or isinstance(x, Marginals)
+    scalar = len(table.shape) == 1 or (isinstance(x, Batch) and len(columns) == 1)
     layout = Layout(batch, scalar, device, table.names, table.masked, integers=table.integers)
     layout = layout._replace(clocks=clocks)
-    if isinstance(x, Marginals):
-        layout = layout._replace(names=None, columns=table.names)
+    if isinstance(x, Batch):
+        layout = layout._replace(columns=x.labels)
     rows = Rows.of_counts(columns, [n] * math.prod(batch), weights)
     if groups is not None:
         if batch:
@@ -96,30 +89,6 @@ def read_sample(
     if device and backend != "cuda":
         rows = rows.each_array(load("cuda").to_host)
     return Sample(rows, backend, nan_policy), layout
-
-
-def _stack_columns(draws: Any, backend: str) -> Table:
-    if frame_columns(draws, "draws") is not None:
-        table = read_table(draws, "draws")
-        shape, column = table.shape, np.concatenate(table.columns)
-        return Table((column,), (*shape[::-1], 1), None, table.names)
-    array = draws if np.ma.isMaskedArray(draws) else numbers(draws, "draws")
-    if array.ndim != 2:
-        raise ValueError(f"draws must have shape (n, p), not {array.shape}")
-    batch_and_length(array.shape)
-    names = column_names(draws, "draws")
-    if type(array) is not np.ndarray or array.flags.f_contiguous:
-        return read_table(array.T[..., None], "draws")._replace(names=names)
-    turned = np.empty(array.shape[::-1], array.dtype)
-
-    step = max(256, (1 << 16) // len(turned))  # rows whose cache lines stay while they are read
-
-    def turn(start: int) -> None:
-        turned[:, start : start + step] = array[start : start + step].T
-
-    engine = load(choose(backend, False, array.size, 1).replace("cuda", "numpy"))
-    engine.each(turn, range(0, len(array), step))
-    return read_table(turned[..., None], "draws")._replace(names=names)
 
 
 def _group(

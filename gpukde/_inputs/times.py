@@ -208,7 +208,7 @@ def option_in_days(option: Any, clocks: Clocks, what: str) -> Any:
     if not clocks or option is None or what not in _LENGTHS + _PLACES + _PAIRS:
         return option
     pairs = what in _PAIRS
-    if pairs and isinstance(option, list | tuple) and any(map(np.ndim, option)):
+    if pairs and isinstance(option, list | tuple) and all(p is None or np.ndim(p) for p in option):
         option = [(None, None) if pair is None else pair for pair in option]
     given, d = as_objects(option), len(clocks)
     given = np.atleast_2d(given).T if pairs else given

@@ -1,12 +1,13 @@
 """Checking a bandwidth or a covariance that the caller gives as numbers."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from gpukde_kernels.rows import Host
 
-from .labels import axis_labels, matched
+from .labels import axis_labels, by_key, matched
 from .layout import Layout
 from .options import small_array
 from .times import option_in_days
@@ -28,11 +29,20 @@ def given_bandwidth(value: Any, layout: Layout, members: int, d: int) -> Host:
 def _by_label(bandwidth: Any, layout: Layout) -> Any:
     """Its axes run over the members, the columns, or both."""
     ndim, groups = len(axis_labels(bandwidth, "bandwidth")), layout.groups
-    if not ndim:
+    if not (ndim or isinstance(bandwidth, Mapping)):
         return bandwidth
     if groups is not None and groups.dtype.kind == "M":
         groups = groups.astype("M8[us]").tolist()  # which print as a pandas index's do
     members = layout.columns if groups is None else tuple(map(str, groups))
+    if (
+        not ndim
+        and layout.scalar
+        and len(layout.batch) == 1
+        and not (layout.names and layout.names[0] in bandwidth)
+    ):
+        return by_key(bandwidth, members, layout.batch[0], "bandwidth")
+    if not ndim:
+        return by_key(bandwidth, layout.names, len(layout.integers), "bandwidth")
     if ndim == 1 and layout.scalar and layout.batch:
         return matched(bandwidth, "bandwidth", members)
     return matched(bandwidth, "bandwidth", members, layout.names)

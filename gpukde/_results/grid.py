@@ -1,7 +1,7 @@
 """A density on a grid."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,24 @@ class Grid:
     groups: Host | None = None
     names: tuple[str, ...] | None = None
     labels: Any = None
+
+    @classmethod
+    def joined(
+        cls, grids: Sequence["Grid"], places: Sequence[list[int]], p: int, labels: Any, shared: bool
+    ) -> "Grid":
+        """Of 1-D batches of one size, whose members go to these of `p` places. Others are NaN."""
+
+        def join(parts: list[Array]) -> Array:
+            whole = np.full_like(parts[0], np.nan, shape=(p, *parts[0].shape[1:]))
+            for own, part in zip(places, parts, strict=True):
+                whole[own] = part
+            return whole
+
+        nodes = [np.broadcast_to(grid.axes[0], grid.values.shape) for grid in grids]
+        names = "values", "bandwidth", "mass"
+        joined = {name: join([getattr(grid, name) for grid in grids]) for name in names}
+        axes = grids[0].axes if shared else (join(nodes),)
+        return replace(grids[0], axes=axes, labels=labels, **joined)
 
     def __repr__(self) -> str:
         d, mass = len(self.axes), on_host(self.mass)
