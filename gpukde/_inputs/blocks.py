@@ -5,6 +5,7 @@ Only summaries and binned values travel, and a bounded number of rows: see `MOST
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -57,24 +58,26 @@ class _Reader(NamedTuple):
         groups = self.parts(block)[2]
         return Census.of(groups, *encode(groups), self.rows(block).weights)
 
-    def samples(self, block: Any) -> list[Sample]:
+    def sample(self, block: Any) -> Sample:
         rows = self.rows(block)
         if self.labels is not None:
             rows = sort_by_label(rows, *encode(self.parts(block)[2]), self.labels, self.backend)
         if self.backend != "cuda":
             rows = rows.each_array(on_host)
-        return [Sample(rows, self.backend)]
+        return Sample(rows, self.backend)
 
 
 # Dask's dashboard shows these two names.
-def gpukde_block(function: Callable[[Any], Result], block: Any) -> Result:
+def gpukde_block(
+    function: Callable[[Any], Result], read: Callable[[Any], Any], block: Any
+) -> Result:
     token = single_threaded.set(True)  # Dask already runs a task per core
     try:
         with (
             device_scope(block[0] if isinstance(block, tuple) else None),
             np.errstate(all="ignore"),
         ):
-            return function(block)
+            return function(read(block))
     finally:
         single_threaded.reset(token)
 
@@ -86,15 +89,19 @@ def gpukde_merge(merge: Callable[[Result, Result], Result], *results: Result) ->
 
 class _Blocks(NamedTuple):
     delayed: Sequence[Any]
+    read: Callable[[Any], Any]  # makes of a block what `reduce` passes on
 
     def reduce(
-        self, function: Callable[[Any], Result], merge: Callable[[Result, Result], Result]
+        self, function: Callable[[Any], Result], merge: pieces.Merge[Result], threads: int = 1
     ) -> Result:
-        level = [dask.delayed(gpukde_block)(function, block) for block in self.delayed]
+        level = [dask.delayed(gpukde_block)(function, self.read, block) for block in self.delayed]
         join = partial(dask.delayed(gpukde_merge), merge)
         while len(level) > 1:
             level = [join(*level[start : start + FAN_IN]) for start in range(0, len(level), FAN_IN)]
         return level[0].compute()
+
+    def take(self, members: Host | slice) -> "_Blocks":
+        return self
 
 
 class BlockSample(pieces.PiecedSample):
@@ -159,7 +166,7 @@ def read_blocks(
             codes = on_host(codes)
             groups = np.where(codes < 0, np.nan, codes) if (codes < 0).any() else codes
     extras = {"weights": weights, "groups": groups}
-    blocks = _Blocks((_frame_blocks if frame else _array_blocks)(x, extras))
+    blocks = (_frame_blocks if frame else _array_blocks)(x, extras)
 
     device, d = on_gpu(x._meta), len(table.columns)
     backend = choose(backend, device, 0 if np.isnan(size) else int(size), d)
@@ -167,14 +174,15 @@ def read_blocks(
     reader = _Reader(in_tasks, (weights is not None, groups is not None))
     layout = Layout((), len(table.shape) == 1, device, table.names, integers=table.integers)
     if groups is not None:
-        labels = blocks.reduce(reader.census, Census.merge).checked(nan_policy)
+        labels = _Blocks(blocks, reader.census).reduce(copy, Census.merge).checked(nan_policy)
         reader = reader._replace(labels=labels)
         layout = layout._replace(batch=(len(labels),), groups=labels if named is None else named)
     like = Rows.of_counts(
         table.columns, [0], None if weights is None else table.columns[0].astype(float)
     )
     counts = None if np.isnan(size) or groups is not None else np.array([size])
-    return BlockSample(blocks, (reader.samples,), like, backend, counts, nan_policy), layout
+    source, steps = _Blocks(blocks, reader.sample), (partial(pieces.cut, 1),)
+    return BlockSample(source, steps, like, backend, counts, nan_policy), layout
 
 
 def _array_blocks(x: Any, extras: dict[str, Any]) -> list[Any]:

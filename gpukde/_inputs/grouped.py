@@ -1,8 +1,8 @@
-"""Many rows with a label each, as members: every pass sorts a stretch of them at a time."""
+"""Many rows with a label each, as members: every pass sorts a piece of them at a time."""
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,55 +10,81 @@ from gpukde_kernels.progress import in_steps
 from gpukde_kernels.rows import Host, Rows
 
 from . import pieces
-from .groups import Census, encode, places_among, sort_by_label
+from .groups import DENSE_RANGE, Census, encode, places_among, sort_by_code
 from .sample import Sample
 
-
-class _Stretch(NamedTuple):
-    rows: slice
-    distinct: Host  # its labels
-    codes: Host | None  # None for integer labels, which are soon encoded again
+# Smaller groups are copied, once. Their lattices, and the bins for their quantiles, are about as
+# large as their rows, so that the passes over all the rows would be as many as the pieces.
+GROUPS_PER_PIECE = 64
 
 
 def grouped_in_pieces(
     rows: Rows, groups: Any, backend: str, nan_policy: str
 ) -> tuple[Sample, Host]:
     """The sample, and the labels of its members. All the arrays are on the host."""
-    size, total = pieces.PIECE_VALUES // (len(rows.columns) + 1), len(rows.columns[0])
+    total, size = len(rows.columns[0]), pieces.PIECE_VALUES // 16
     if len(groups) != total:
         raise ValueError(f"groups has {len(groups)} labels for {total} rows")
-    groups = getattr(groups, "iloc", groups)
-    stretches, tallies, census = [], [], None
-    for start in in_steps(range(0, total, size)):
-        some = slice(start, start + size)
-        distinct, codes = encode(groups[some])
-        own = Census.of(groups[some], distinct, codes, _stretch(rows, some).weights)
-        census = own if census is None else census.merge(own)
-        tallies.append(np.bincount(codes + 1, minlength=len(distinct) + 1)[1:])
-        narrow = np.min_scalar_type(-len(distinct) - 1)
-        whole_numbers = distinct.dtype.kind in "iu"
-        stretches.append(_Stretch(some, distinct, None if whole_numbers else codes.astype(narrow)))
+    parts = [slice(start, start + size) for start in range(0, total, size)]
+    if (span := _span_of_integers(groups)) is not None:
+        keys, low = np.asarray(groups), span.start
+    else:
+        keys, named = _encoded(getattr(groups, "iloc", groups), rows.weights, parts, nan_policy)
+        low = -1
+    counts = np.zeros(len(named) + 1 if span is None else len(span), np.int64)
+    for some in in_steps(parts):
+        counts += np.bincount(_offsets(keys[some], low), minlength=len(counts))
+    counts[0] *= span is not None  # rows without a label
+    present = np.flatnonzero(counts)
+    labels = named if span is None else (present + low).astype(keys.dtype)
+
+    table = np.where(counts > 0, (counts > 0).cumsum() - 1, -1)
+    source = Sample(rows._replace(columns=(*rows.columns, keys)), backend)
+    step = partial(_sorted, low, None if counts.all() else table, len(labels))
+    if total * GROUPS_PER_PIECE < len(labels) * pieces.PIECE_VALUES:
+        return Sample(next(step(source)).rows, backend, nan_policy), labels
+    steps, like = (partial(pieces.cut, 1), step), rows.each_array(lambda array: array[:0])
+    in_place = pieces.InMemory(source, None)
+    return pieces.PiecedSample(in_place, steps, like, backend, counts[present], nan_policy), labels
+
+
+def _span_of_integers(groups: Any) -> range | None:
+    """Their range, if the labels are integers that can be read in place as codes."""
+    kind = getattr(groups, "dtype", None)
+    if not (isinstance(kind, np.dtype) and kind.kind in "iu") or np.ma.isMaskedArray(groups):
+        return None
+    low, high = int(np.asarray(groups).min()), int(np.asarray(groups).max())
+    dense = groups.ndim == 1 and high - low < DENSE_RANGE and high < 1 << 63
+    return range(low, high + 1) if dense else None
+
+
+def _encoded(
+    groups: Any, weights: Host | None, parts: list[slice], nan_policy: str
+) -> tuple[Host, Host]:
+    """As `encode`, but in the narrowest type, and with the labels last."""
+    codes, seen, census = np.empty(len(groups), np.int8), [], None
+    for some in in_steps(parts):
+        distinct, own = encode(groups[some])
+        found = Census.of(groups[some], distinct, own, None if weights is None else weights[some])
+        census = found if census is None else census.merge(found)
+        codes = codes.astype(np.min_scalar_type(-len(census.labels) - 1), copy=False)
+        codes[some] = own
+        seen.append(distinct)
     assert census is not None
     labels = census.checked(nan_policy)
-    counts = np.zeros(len(labels), np.int64)
-    for stretch, tally in zip(stretches, tallies, strict=True):
-        counts[places_among(labels, stretch.distinct)] += tally
-    step, like = partial(_sorted, stretches, groups, labels), _stretch(rows, slice(0))
-    source = Sample(rows, backend)
-    return pieces.PiecedSample(source, (step,), like, backend, counts, nan_policy), labels
+    for some, distinct in zip(parts, seen, strict=True):
+        if not np.array_equal(distinct, labels):
+            codes[some] = np.r_[places_among(labels, distinct), -1][codes[some]]
+    return codes, labels
 
 
-def _stretch(rows: Rows, some: slice) -> Rows:
-    rows = rows.each_array(lambda array: array[some])
-    return Rows.of_counts(rows.columns, [len(rows.columns[0])], rows.weights)
+def _offsets(keys: Host, low: int) -> Host:
+    return np.subtract(keys, low, dtype=np.int64) if low else keys.astype(np.int64, copy=False)
 
 
-def _sorted(
-    stretches: list[_Stretch], groups: Any, labels: Host, block: Sample
-) -> Iterator[Sample]:
-    for some, distinct, codes in in_steps(stretches):
-        codes = encode(groups[some])[1] if codes is None else codes
-        rows = sort_by_label(
-            _stretch(block.rows, some), distinct, codes, labels, block.backend_name
-        )
-        yield Sample(rows, block.backend_name)
+def _sorted(low: int, table: Host | None, members: int, piece: Sample) -> Iterator[Sample]:
+    """The piece's last column holds its keys."""
+    *columns, keys = piece.rows.columns
+    codes = _offsets(keys, low) if table is None else table[_offsets(keys, low)]
+    rows = piece.rows._replace(columns=tuple(columns))
+    yield Sample(sort_by_code(rows, codes, members, piece.backend_name), piece.backend_name)

@@ -5,34 +5,63 @@ So wrapped, sheared, mirrored and grouped rows need no copy of the samples, and 
 above this layer.
 """
 
+import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from functools import partial, reduce
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from gpukde_kernels.costs import Costs
 from gpukde_kernels.interface import Lattice, Summary, Tally
-from gpukde_kernels.progress import in_steps
+from gpukde_kernels.maps import Moves, Remap
 from gpukde_kernels.rows import Array, Chunk, Host, Rows
 from gpukde_kernels.summaries import absorb
 
 from .sample import Result, Sample, Window
 
-PIECE_VALUES = 1 << 22  # 32 MB, and as much again while a piece is put together
+PIECE_VALUES = 1 << 22  # 32 MB: a sample this small is copied once, and no piece is larger
+MOST_THREADS = 16  # each holds a piece, and what is made of it
 MOST_GATHERED = 1 << 20  # rows of stragglers, or of small groups whose quantiles are exact
 PORTION_CELLS = 1 << 22  # 32 MB, binned for several members at once to spare whole passes
 
-Step = Callable[[Any], Iterable[Sample]]  # cuts a piece into one or more new ones
-Change = Callable[[Chunk], Chunk]
+Step = Callable[[Sample], Iterable[Sample]]  # cuts a piece into one or more new ones
+Merge = Callable[[Result, Result], Result]
 
 
 class Source(Protocol):
     def reduce(
-        self, function: Callable[[Any], Result], merge: Callable[[Result, Result], Result]
-    ) -> Result: ...
+        self, function: Callable[[Sample], Result], merge: Merge[Result], threads: int
+    ) -> Result:
+        """`function` of each block, merged in order."""
+
+    def take(self, members: Host | slice) -> "Source":
+        """The same, but it may leave all other members empty."""
+
+
+class InMemory(NamedTuple):
+    """Rows in place, as a block for each thread."""
+
+    sample: Sample
+    members: Host | None  # those of its own that are still wanted; None if they are yet to be made
+
+    def reduce(
+        self, function: Callable[[Sample], Result], merge: Merge[Result], threads: int
+    ) -> Result:
+        def of_share(rows: Rows) -> Result:
+            return function(Sample(rows, self.sample.backend_name))
+
+        return reduce(merge, self.sample.backend.in_shares(of_share, self.sample.rows, threads))
+
+    def take(self, members: Host | slice) -> "InMemory":
+        if self.members is None:
+            return self
+        rows, kept = self.sample.rows, self.members[members]
+        last = rows.first.copy()
+        last[kept] = rows.last[kept]
+        return InMemory(Sample(rows._replace(last=last), self.sample.backend_name), kept)
 
 
 class PiecedSample(Sample):
@@ -83,20 +112,32 @@ class PiecedSample(Sample):
         small = self.counts <= most
         return small & (self.counts[small].sum() <= MOST_GATHERED)
 
-    def reduce(
-        self, function: Callable[[Sample], Result], merge: Callable[[Result, Result], Result]
-    ) -> Result:
-        return self._source.reduce(partial(_through, self._steps, function, merge), merge)
+    def reduce(self, function: Callable[[Sample], Result], merge: Merge[Result]) -> Result:
+        steps = self._steps
+        return self._source.reduce(
+            lambda block: reduce(merge, map(function, _pieces(steps, block))), merge, MOST_THREADS
+        )
+
+    def take(self, members: Host | slice) -> Sample:
+        taken = super().take(members)
+        if isinstance(taken, PiecedSample):
+            taken._source = self._source.take(members)
+        return taken
 
     def summarize(self, window: Window | None = None) -> Summary:
         return self.reduce(lambda piece: piece.summarize(window), _add_summaries)
 
     def _spread(self, lattice: Lattice, *how: Any) -> tuple[Array, Tally]:
-        def spread(piece: Sample) -> tuple[Array, ...]:
-            values, tally = piece._spread(lattice, *how)
+        steps = self._steps
+
+        def spread(block: Sample) -> tuple[Array, ...]:
+            values, tally = block.backend.spread_pieces(
+                lambda: (piece.rows for piece in _pieces(steps, block)), lattice, *how
+            )
             return self._to_merge(values), *tally
 
-        values, *tally = self.reduce(spread, self._add_each)
+        lattices = 2 + 2 * PORTION_CELLS // (self.members * math.prod(how[0]))
+        values, *tally = self._source.reduce(spread, self._add_each, min(lattices, MOST_THREADS))
         return self.backend.asarray(values), Tally(*tally)
 
     def _to_merge(self, values: Array) -> Array:
@@ -120,11 +161,10 @@ class PiecedSample(Sample):
         none = np.zeros(self.members, np.int64)
         return Sample(self._like._replace(first=none, last=none), self.backend_name)
 
-    def transform(self, change: Change, absent: bool = False) -> Sample:
+    def transform(self, change: Callable[[Chunk], Chunk], absent: bool = False) -> Sample:
         self.check()
         like = self._empty().transform(change).rows
-        step = partial(changed_pieces, change, absent, 1.0)
-        return self.then(step, like, self.counts if absent else None)
+        return self.then(partial(_changed, change, absent), like, self.counts if absent else None)
 
     def nearby(self) -> Sample:
         return self if self.counts.sum() > MOST_GATHERED else self.gathered()
@@ -141,7 +181,8 @@ class PiecedSample(Sample):
 
     def chunks(self, absent: bool = False) -> Iterator[Chunk]:
         self.check()
-        for piece in _pieces(self._steps, self._source):
+        assert isinstance(self._source, InMemory)
+        for piece in _pieces(self._steps, self._source.sample):
             yield from piece.chunks(absent)
 
     def probe(self, size: int) -> tuple[Host, Host]:
@@ -170,83 +211,71 @@ def fits_a_piece(sample: Sample, growth: float = 1.0) -> bool:
     return small and not isinstance(sample, PiecedSample)
 
 
-def in_pieces(sample: Sample) -> PiecedSample:
-    """The same rows, of which `transform` makes no copy."""
-    if isinstance(sample, PiecedSample):
+def in_pieces(sample: Sample, growth: float = 1.0) -> Sample:
+    """The same rows, in pieces unless they fit one. Every pass then runs on all threads."""
+    if isinstance(sample, PiecedSample) or fits_a_piece(sample, growth):
         return sample
     like, summary = sample.rows.each_array(lambda array: array[:0]), sample.summary()
-    return PiecedSample(sample, (), like, sample.backend_name, sample.counts, None, summary)
+    source, steps = InMemory(sample, np.arange(sample.members)), (partial(cut, 1),)
+    return PiecedSample(source, steps, like, sample.backend_name, sample.counts, None, summary)
 
 
-def mapped(sample: Sample, change: Change) -> Sample:
+def mapped(sample: Sample, change: Callable[[Chunk], Chunk]) -> Sample:
     """The rows after a change that keeps them row for row. Many rows are not copied."""
-    return (sample if fits_a_piece(sample) else in_pieces(sample)).transform(change, absent=True)
+    return in_pieces(sample).transform(change, absent=True)
 
 
-def with_added(sample: Sample, make: Change, growth: float) -> Sample:
-    """The rows in place, and about `growth` times as many that `make` gives for their chunks."""
-    pieces = in_pieces(sample)
-    more: Step = partial(changed_pieces, make, False, growth)
-    if fits_a_piece(sample, growth):
-        more = partial(_always, sample.transform(make))
-    like = pieces._empty().transform(make).rows
-    result = pieces.then(partial(_itself_and, more), like, np.int64(sample.counts * (1 + growth)))
-    return result.gathered() if fits_a_piece(sample, 1 + growth) else result
+def remapped(sample: Sample, change: Remap) -> Sample:
+    """The same for a change that is a primitive."""
+    sample.check()
+    sample, step = in_pieces(sample), partial(_remapped, change)
+    if isinstance(sample, PiecedSample):
+        return sample.then(step, step(sample._empty())[0].rows, sample.counts)
+    return step(sample)[0]
 
 
-def changed_pieces(change: Change, absent: bool, growth: float, block: Sample) -> Iterator[Sample]:
-    """The step that applies `change`, which leaves about `growth` times the rows, to each chunk."""
-    backend, width = block.backend, block.d + 1
-    size = max(16, int(min(4 * backend.costs.chunk, PIECE_VALUES) / width / max(growth, 1)))
-    jobs, made = list(block.rows.split(size)), list[Chunk]()
-    together = max(1, PIECE_VALUES // 2 // (4 * backend.costs.chunk))
-
-    def run(number: int) -> None:
-        members, rows = jobs[number]
-        (chunk,) = rows.chunks(backend, size)
-        chunk = chunk._replace(member=chunk.member + members.start)
-        done[number] = change(chunk if absent else chunk.present())
-
-    for start in in_steps(range(0, len(jobs), together)):
-        numbers, done = range(start, min(start + together, len(jobs))), dict[int, Chunk]()
-        backend.each(run, numbers)
-        made += [done.pop(number) for number in numbers]
-        values = width * sum(len(chunk.columns[0]) for chunk in made)
-        if values >= PIECE_VALUES * 0.9 or numbers.stop == len(jobs):
-            piece, made = block.collect(made), []
-            yield piece
-    if not jobs:
-        yield block.transform(change)
+def with_moves(sample: Sample, moves: Moves, growth: float) -> Sample:
+    """The rows and their images, of which there are about `growth` times as many."""
+    sample, step = in_pieces(sample, 1 + growth), partial(_and_images, moves, growth)
+    if isinstance(sample, PiecedSample):
+        like = sample.backend.images(sample._empty().rows, moves, 0)
+        return sample.then(step, like, np.int64(sample.counts * (1 + growth)))
+    both = sample.rows, sample.backend.images(sample.rows, moves, growth)
+    return sample.collect([Chunk.join(sample.xp, [rows.as_chunk(sample.backend) for rows in both])])
 
 
-def _itself_and(more: Step, block: Sample) -> Iterator[Sample]:
-    yield block
-    yield from more(block)
+def cut(growth: float, block: Sample) -> Iterator[Sample]:
+    """The step that makes pieces, small enough for `growth` times their rows to be made."""
+    values = min(PIECE_VALUES, 2 * block.backend.costs.portion)
+    size = max(int(values / (block.d + 1) / growth), 16 * block.members)
+    for rows in block.rows.stretches(size):
+        yield Sample(rows.packed(), block.backend_name)
 
 
-def _always(piece: Sample, block: Sample) -> list[Sample]:
-    return [piece]
+def _remapped(change: Remap, piece: Sample) -> list[Sample]:
+    return [Sample(piece.backend.remap(piece.rows, change), piece.backend_name)]
+
+
+def _and_images(moves: Moves, growth: float, piece: Sample) -> Iterator[Sample]:
+    yield piece
+    for part in cut(growth, piece) if growth > 1 else [piece]:
+        yield Sample(piece.backend.images(part.rows, moves, growth), piece.backend_name)
+
+
+def _changed(change: Callable[[Chunk], Chunk], absent: bool, piece: Sample) -> list[Sample]:
+    return [piece.transform(change, absent)]
 
 
 def _viewed(change: Callable[[Rows], Rows], block: Sample) -> list[Sample]:
     return [Sample(change(block.rows), block.backend_name)]
 
 
-def _pieces(steps: tuple[Step, ...], block: Any) -> Iterator[Sample]:
+def _pieces(steps: tuple[Step, ...], block: Sample) -> Iterator[Sample]:
     if not steps:
         yield block
         return
     for piece in steps[0](block):
         yield from _pieces(steps[1:], piece)
-
-
-def _through(
-    steps: tuple[Step, ...],
-    function: Callable[[Sample], Result],
-    merge: Callable[[Result, Result], Result],
-    block: Any,
-) -> Result:
-    return reduce(merge, map(function, _pieces(steps, block)))
 
 
 def _add_summaries(one: Summary, other: Summary) -> Summary:

@@ -194,13 +194,8 @@ class Sample:
 
     def collect(self, chunks: Sequence[Chunk]) -> "Sample":
         """A sample made of these chunks, whose members must be ascending."""
-        xp, counts = self.xp, np.zeros(self.members, np.int64)
-        chunks = chunks or [self._no_rows()]
-        for chunk in chunks:
-            if isinstance(chunk.member, int):
-                counts[chunk.member] += len(chunk.columns[0])
-            elif len(chunk.member):
-                counts += self.backend.to_host(xp.bincount(chunk.member, minlength=len(counts)))
+        xp, chunks = self.xp, chunks or [self._no_rows()]
+        counts = sum(chunk.counts(self.backend, self.members) for chunk in chunks)
         columns = [
             xp.concatenate(parts) for parts in zip(*(c.columns for c in chunks), strict=True)
         ]
@@ -229,7 +224,7 @@ class Sample:
 
     def whole(self) -> Chunk:
         """Every row, absent ones too, with a member for each."""
-        (chunk,) = self.rows.chunks(self.backend, int(self.counts.sum()))
+        chunk = self.rows.as_chunk(self.backend)
         if isinstance(chunk.member, int):
             return chunk._replace(member=self.xp.full(len(chunk.columns[0]), chunk.member))
         return chunk

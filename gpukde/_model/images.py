@@ -16,13 +16,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpukde_kernels.interface import Backend
+from gpukde_kernels.maps import MIRRORED, Moves, mirror_factor
 from gpukde_kernels.rows import Array, Chunk, Host
 
 from .._inputs.sample import Window
 from .kernels import Kernel
 from .support import Support
-
-MIRRORED = 8.0  # a part of the documented estimate
 
 
 class Move(NamedTuple):
@@ -74,8 +73,7 @@ class Images(NamedTuple):
         bandwidth, slope = (
             backend.asarray(part)[chunk.member] for part in (self.bandwidth[:, axis], move.slope)
         )
-        distance = abs(x - move.bound) / bandwidth
-        factor = backend.xp.where(distance < MIRRORED, 1 - 2 * slope * distance, 0.0).clip(0, None)
+        factor = mirror_factor(backend.xp, abs(x - move.bound) / bandwidth, slope)
         columns[axis] = 2 * move.bound - x
         return Chunk(columns, factor if weights is None else factor * weights, chunk.member)
 
@@ -85,40 +83,19 @@ class Images(NamedTuple):
             image = self.moved(backend, chunk._replace(weights=None), axis, move)
             yield image.columns[axis], 1.0 if image.weights is None else image.weights
 
-    def _matters(self, backend: Backend, chunk: Chunk, axis: int, move: Move) -> Array:
-        """Which rows have this image within reach of the region."""
-        x, reach = chunk.columns[axis], self.reach[:, axis]
-        if move.bound is None:
-            below = move.shift < 0
-            limit = self.region[0][:, axis] - reach if below else self.region[1][:, axis] + reach
-            limit = backend.asarray(limit - move.shift)[chunk.member]
-            return x >= limit if below else x <= limit
-        reach = np.minimum(reach, MIRRORED * self.bandwidth[:, axis])
-        if move.bound == self.support.low[axis]:
-            return x <= backend.asarray(move.bound + reach)[chunk.member]
-        return x >= backend.asarray(move.bound - reach)[chunk.member]
-
-    def per_row(self, backend: Backend, chunk: Chunk) -> Array:
-        """How many images that matter each row has."""
-        each = backend.xp.ones(len(chunk.columns[0]))
-        for axis, along in enumerate(self.moves):
-            each *= 1.0 + sum(self._matters(backend, chunk, axis, move) * 1.0 for move in along)
-        return each - 1
-
-    def listed(self, backend: Backend, chunk: Chunk) -> Chunk:
-        """The images that matter of a wrapped chunk, as rows."""
-        images = [chunk.each_array(lambda array: array[:0])]
-        if self.support.bounded.any() and chunk.weights is None:
-            images[0] = images[0]._replace(weights=backend.xp.empty(0))
-        for axis, along in enumerate(self.moves):
-            sources = [chunk, Chunk.join(backend.xp, images)] if len(images) > 1 else [chunk]
-            images = [images[0], *sources[1:]]
-            images += [
-                self.moved(backend, rows.keep(self._matters(backend, rows, axis, move)), axis, move)
-                for move in along
-                for rows in sources
-            ]
-        return Chunk.join(backend.xp, images)
+    def that_matter(self) -> Moves:
+        """The moves, each for the rows whose image comes within reach of the region."""
+        moves = [(axis, move) for axis, along in enumerate(self.moves) for move in along]
+        axes = np.array([axis for axis, _ in moves])
+        mirror = np.array([move.bound is not None for _, move in moves])
+        amount = np.array([move.shift if move.bound is None else move.bound for _, move in moves])
+        level = np.zeros(len(self.reach))
+        slope = np.array([level if move.slope is None else move.slope for _, move in moves]).T
+        bandwidth, reach = self.bandwidth[:, axes], self.reach[:, axes]
+        near = np.minimum(reach, MIRRORED * bandwidth)
+        low = np.where(mirror, amount - near, self.region[0][:, axes] - reach - amount)
+        high = np.where(mirror, amount + near, self.region[1][:, axes] + reach - amount)
+        return Moves(axes, mirror, amount, low, high, bandwidth, slope)
 
     def log_terms(
         self, backend: Backend, kernel: Kernel, width: Array, chunk: Chunk, points: Array

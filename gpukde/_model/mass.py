@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from gpukde_kernels.rows import Array, Chunk, Host
 
+from .._inputs.pieces import in_pieces
 from .._inputs.sample import Window
 from .mixture import Mixture
 from .tables import evaluate, integral
@@ -35,6 +36,13 @@ class Shares:
 def _reach(mixture: Mixture) -> Host:
     # A kernel's mass beyond t is under a tenth of its height there, from t = 4 on.
     return mixture.width * mixture.kernel.reach(10 * mixture.tol / mixture.sample.d)
+
+
+def reached(mixture: Mixture) -> Window:
+    """A box that holds all but a negligible share of the mass."""
+    summary = mixture.sample.summary()
+    reach = mixture.width * mixture.kernel.reach(1e-3 * mixture.tol)
+    return summary.low - reach, summary.high + reach
 
 
 def plainly_inside(mixture: Mixture, box: Window) -> bool:
@@ -69,6 +77,5 @@ def weight_of_shares(mixture: Mixture, box: Window, share: Callable[[Chunk], Arr
         )
 
     inside = sample.summarize(core).weight
-    return inside + (
-        sample.add_up(near_the_faces) if (inside < sample.summary().weight).any() else 0
-    )
+    whole = not (inside < sample.summary().weight).any()
+    return inside if whole else inside + in_pieces(sample).add_up(near_the_faces)

@@ -1,14 +1,14 @@
 """Ellipsoidal Gaussian kernels, as a change of coordinates in which they lie along the axes."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from gpukde_kernels.interface import Backend
+from gpukde_kernels.maps import Remap
 from gpukde_kernels.rows import Array, Chunk, Host
 
-from .._inputs.pieces import mapped
+from .._inputs.pieces import remapped
 from .._inputs.sample import Sample, Window
 from .mass import Shares, mass_inside
 from .mixture import Mixture
@@ -25,20 +25,19 @@ class Shear(NamedTuple):
 
     @classmethod
     def of(cls, covariance: Host, sample: Sample) -> "Shear":
+        sample.check()  # or the centre could come from rows that are to be omitted
         factor = np.linalg.cholesky(covariance)
         width = np.diagonal(factor, axis1=1, axis2=2).copy()
         return cls(sample.centre(), factor / width[:, None], width)
 
-    def forward(self, backend: Backend, columns: Any, member: Array) -> list[Array]:
-        centre, lower = backend.asarray(self.centre), backend.asarray(self.lower)
-        result: list[Array] = []
-        for j, x in enumerate(columns):
-            y = x - centre[member, j]
-            for k, earlier in enumerate(result):
-                # An infinite coordinate keeps the point infinitely far, without making it NaN.
-                y -= lower[member, j, k] * earlier.clip(-1e300, 1e300)
-            result.append(y)
-        return result
+    @property
+    def forward(self) -> Remap:
+        return Remap(self.centre, np.zeros(self.centre.shape[1]), self.lower)
+
+    @property
+    def cuts(self) -> Host:
+        """`(members, d)`: the kernel's standard deviation along each axis, at fixed others."""
+        return 1 / np.linalg.norm(np.linalg.inv(self.lower) / self.width[..., None], axis=1)
 
     def back(self, points: Host) -> Host:
         """Of `(members, ..., d)` points."""
@@ -46,18 +45,14 @@ class Shear(NamedTuple):
         return (self.centre[:, None] + flat @ self.lower.mT).reshape(points.shape)
 
     def mixture(self, plain: Mixture) -> Mixture:
-        def change(chunk: Chunk) -> Chunk:
-            columns = self.forward(plain.sample.backend, chunk.columns, chunk.member)
-            return chunk._replace(columns=columns)
-
-        return plain._replace(sample=mapped(plain.sample, change), width=self.width)
+        return plain._replace(sample=remapped(plain.sample, self.forward), width=self.width)
 
     def mass_inside(self, plain: Mixture, box: Window) -> Host:
         """Exact for kernels that one axis cuts. At corners, an average over fixed random draws."""
         sample, xp, move = plain.sample, plain.sample.xp, plain.sample.backend.asarray
         shares, (low, high) = Shares(plain._replace(tol=1e-5), box), map(move, box)
         draws = int(np.clip(CORNER_DRAWS // sample.counts.sum(), 2, 1 << 16))
-        factor, rng = move(self.lower * self.width[:, None]), np.random.default_rng(0)
+        factor = move(self.lower * self.width[:, None])
 
         def share_inside(chunk: Chunk) -> Array:
             along = [shares.along(j, x, chunk.member) for j, x in enumerate(chunk.columns)]
@@ -66,6 +61,7 @@ class Shear(NamedTuple):
             at_corner = (cuts > 1) & (share > 1e-8)
             corner = chunk.keep(at_corner)
             m, hit = corner.member, xp.ones((), bool)
+            rng = np.random.default_rng(0)  # of its own, as chunks come in any order
             noise = move(rng.standard_normal((sample.d, draws, len(corner.columns[0]))))
             for j, x in enumerate(corner.columns):
                 y = x + sum(factor[m, j, k] * noise[k] for k in range(j + 1))

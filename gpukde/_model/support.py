@@ -4,10 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpukde_kernels.maps import Remap
+from gpukde_kernels.maps import wrapped as wrapped
 from gpukde_kernels.rows import Array, Host
 
 from .._inputs.layout import Layout
 from .._inputs.options import Options, intervals, per_axis, refuse
+from .._inputs.pieces import remapped
 from .._inputs.sample import Sample, Window
 
 
@@ -63,6 +66,11 @@ class Support(NamedTuple):
         part = Support(*(values[axes] for values in self))
         return part if (part.periodic | part.bounded).any() else None
 
+    @property
+    def period(self) -> Host:
+        """0 on the axes that have none."""
+        return np.where(self.periodic, self.high - self.low, 0.0)
+
     def box(self, members: int) -> Window:
         return np.tile(self.low, (members, 1)), np.tile(self.high, (members, 1))
 
@@ -78,6 +86,13 @@ class Support(NamedTuple):
             for x, low, high, periodic in zip(columns, *self, strict=True)
         ]
 
+    def wrap_rows(self, sample: Sample, start: Host | None = None) -> Sample:
+        """Into the reported period, or into the one from each member's `start`."""
+        start, summary = self.box(sample.members)[0] if start is None else start, sample.summary()
+        if ((summary.low >= start) & (summary.high < start + self.period))[:, self.periodic].all():
+            return sample
+        return remapped(sample, Remap.wrapping(start, self.period))
+
     def excludes(self, columns: Any) -> Array | None:
         """Which points lie beyond a bound."""
         outside = None
@@ -86,7 +101,3 @@ class Support(NamedTuple):
             beyond = (x < float(self.low[axis])) | (x > float(self.high[axis]))
             outside = beyond if outside is None else outside | beyond
         return outside
-
-
-def wrapped(xp: Any, x: Array, start: Any, period: float) -> Array:
-    return x - period * xp.floor((x - start) / period)

@@ -5,12 +5,13 @@ from functools import partial
 
 import numpy as np
 
+from gpukde_kernels.maps import MIRRORED
 from gpukde_kernels.rows import Array, Chunk, Host
 
 from .._backends import load
-from .._inputs.pieces import fits_a_piece, mapped, with_added
-from .._inputs.sample import Sample, Window
-from .._model.images import MIRRORED, Images, Move
+from .._inputs.pieces import fits_a_piece, in_pieces, with_moves
+from .._inputs.sample import Window
+from .._model.images import Images, Move
 from .._model.mass import Shares, plainly_inside, weight_of_shares
 from .._model.mixture import Mixture
 from .._model.support import Support
@@ -24,29 +25,23 @@ PROBES = 256  # rows that show how many images there are
 LEAST_ACCEPTED = 1e-3  # of draws along one axis
 
 
-def wrapped_sample(sample: Sample, support: Support) -> Sample:
-    summary, axes = sample.summary(), support.periodic
-    if ((summary.low >= support.low) & (summary.high < support.high))[:, axes].all():
-        return sample
-    return mapped(sample, partial(_wrapped, support, sample.xp))
-
-
-def _wrapped(support: Support, xp: Array, chunk: Chunk) -> Chunk:
-    return chunk._replace(columns=support.wrap(chunk.columns, xp))
-
-
 def find_mirrors(plain: Mixture, support: Support) -> list[list[Move]]:
     """Per axis, a move for each bound that some row is near."""
-    sample, bandwidth = plain.sample, plain.width / plain.kernel.scale
-    member, summary = sample.backend.asarray(np.arange(sample.members)), sample.summary()
+    sample, bandwidth = in_pieces(plain.sample), plain.width / plain.kernel.scale
+    summary, move = sample.summary(), sample.backend.asarray
     mirrors: list[list[Move]] = [[] for _ in range(sample.d)]
     for axis in np.flatnonzero(support.bounded).tolist():
-        line = Mixture(sample.column(axis), bandwidth[:, axis, None], plain.tol)
-        for bound, nearest in ((support.low, summary.low), (support.high, summary.high)):
-            if (abs(nearest[:, axis] - bound[axis]) < MIRRORED * bandwidth[:, axis]).any():
-                points = sample.xp.full((sample.members, 1), bound[axis])
-                pull = sample.backend.to_host(all_rows(line, points, member, pull=True)[1])
-                mirrors[axis].append(Move.mirror(float(bound[axis]), abs(pull[:, 0])))
+        bounds = [
+            float(bound[axis])
+            for bound, nearest in ((support.low, summary.low), (support.high, summary.high))
+            if (abs(nearest[:, axis] - bound[axis]) < MIRRORED * bandwidth[:, axis]).any()
+        ]
+        if bounds:
+            line = Mixture(sample.column(axis), bandwidth[:, axis, None], plain.tol)
+            points = move(np.array(bounds * sample.members)[:, None])
+            member = move(np.arange(sample.members).repeat(len(bounds)))
+            pulls = sample.backend.to_host(all_rows(line, points, member, pull=True)[1])
+            mirrors[axis] = [*map(Move.mirror, bounds, abs(pulls).reshape(sample.members, -1).T)]
     return mirrors
 
 
@@ -79,23 +74,26 @@ def find_images(
 
 
 def with_images(plain: Mixture, images: Images, listed: bool = False) -> Mixture:
-    """A wrapped mixture with its images. Its `total` is the rows' weight, whatever lies outside.
+    """The mixture wrapped, and with its images. Its `total` is the rows' weight, inside or not.
 
     The images are rows of the result, unless they are many and the caller does not need that.
     """
-    sample, backend = plain.sample, plain.sample.backend
+    sample, backend, support = plain.sample, plain.sample.backend, images.support
     # The error follows the highest point of all, and the promise the highest within the bounds.
     plain = plain._replace(tol=0.95 * plain.tol / images.overshoot, total=sample.summary().weight)
+    plain = plain._replace(sample=support.wrap_rows(sample))
     if not any(images.moves):
         return plain
+    moves = images.that_matter()
     growth = float(math.prod(len(along) + 1 for along in images.moves) - 1)
     if growth > MOST_LISTED or not fits_a_piece(sample, 1 + growth):
         rows = backend.asarray(sample.probe(PROBES)[0].reshape(-1, sample.d))
         member = backend.asarray(np.arange(sample.members).repeat(PROBES))
-        growth = float(images.per_row(backend, Chunk(list(rows.T), None, member)).mean())
+        probes = Chunk(support.wrap(rows.T, backend.xp), None, member)
+        growth = float(moves.per_row(backend, probes).mean())
     if growth > MOST_LISTED and sample.d > MOST_BINNED_AXES and not listed:
         return plain._replace(method="exact", images=images)
-    return plain._replace(sample=with_added(sample, partial(images.listed, backend), growth))
+    return plain._replace(sample=with_moves(plain.sample, moves, growth))
 
 
 def weight_within_bounds(plain: Mixture, images: Images) -> Host:

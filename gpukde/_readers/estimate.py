@@ -13,13 +13,14 @@ from gpukde_kernels.rows import Array, Host
 from .._inputs.options import Options
 from .._inputs.pieces import fits_a_piece
 from .._inputs.sample import Sample, Window
+from .._lattice.tiles import contract
 from .._model.images import Images, Move
 from .._model.kernels import KERNELS
-from .._model.mass import mass_inside, plainly_inside
+from .._model.mass import mass_inside, plainly_inside, reached
 from .._model.mixture import Mixture
 from .._model.shear import Shear
 from .._model.support import Support
-from .confine import find_images, find_mirrors, weight_within_bounds, with_images, wrapped_sample
+from .confine import find_images, find_mirrors, weight_within_bounds, with_images
 from .density import Reader
 from .grids.binned import Gridded, density_on_grid
 from .grids.classic import classic_grid
@@ -28,6 +29,23 @@ from .peaks.ascents import STARTS, best_compass_search, best_gaussian_ascent, hi
 from .peaks.highest import highest_point
 from .points.density import PointDensity
 from .points.queries import Queries
+
+MOST_NODES = 1 << 22  # of a lattice that serves only to find a mass
+TOTAL_SHARE = 0.04  # of `tol`, for the weight within the bounds; `with_images` leaves 0.05
+
+
+class _GaussNodes(Nodes):
+    """Equal panels, each with the three nodes of the Gauss-Legendre rule."""
+
+    def axis(self, axis: int) -> Host:
+        places = np.c_[: self.sizes[axis] // 3] + 0.5 + 0.15**0.5 * np.array([-1, 0, 1])
+        return self.low[:, axis, None] + self._panel(axis) * places.ravel()
+
+    def weights(self, axis: int) -> Host:
+        return self._panel(axis) * np.tile([5 / 18, 8 / 18, 5 / 18], self.sizes[axis] // 3)
+
+    def _panel(self, axis: int) -> Host:
+        return (self.high - self.low)[:, axis, None] * (3 / self.sizes[axis])
 
 
 class Estimate(Reader):
@@ -81,22 +99,35 @@ class Estimate(Reader):
         listed = listed and plain.sample.d > 3
         return self.once(
             ("heights", tails, listed),
-            lambda: with_images(self.wrapped(), self.images(tails), listed),
+            lambda: with_images(self.plain, self.images(tails), listed),
         )
 
     def _normalized(self, heights: Mixture) -> Mixture:
         if self.limits is None:
             return heights
-        total = self.once("total", lambda: weight_within_bounds(self.plain, self.images(True)))
-        return heights._replace(total=total)
+        return heights._replace(total=self.once("total", self._weight_within_bounds))
+
+    def _weight_within_bounds(self) -> Host:
+        """From a lattice of its own, where that has far fewer cells than there are rows."""
+        plain, (support, periodic) = self.plain, self.domain()
+        if not fits_a_piece(self.sample):
+            low, high = np.where(periodic, support, np.clip(reached(plain), *support))
+            if self._few_beside_the_rows(((high - low) / self.bandwidth + 10) * 4):
+                fine = self.heights()._replace(tol=TOTAL_SHARE * self.heights().tol)
+                return density_on_grid(fine, self.nodes(None, (low, high))).mass * fine.total
+        return weight_within_bounds(plain, self.images(True))
+
+    def _few_beside_the_rows(self, sizes: Host) -> bool:
+        """Whether lattices of these sizes, `(members, d)`, beat array operations on the rows."""
+        sample, cells = self.sample, self.sample.members * sizes.max(axis=0).prod()
+        few = bool(cells < min(sample.counts.sum(), MOST_NODES))
+        return few and sample.d <= 3 and not self.plain.exact
 
     def wrapped(self) -> Mixture:
         """`plain`, with its rows moved into the period that is reported."""
         support, sample = self.support, self.sample
         assert support is not None
-        return self.plain._replace(
-            sample=self.once("wrapped", lambda: wrapped_sample(sample, support))
-        )
+        return self.plain._replace(sample=self.once("wrapped", lambda: support.wrap_rows(sample)))
 
     def images(self, tails: bool = False, region: Window | None = None) -> Images:
         support = self.support
@@ -119,7 +150,8 @@ class Estimate(Reader):
         backend, columns = self.sample.backend, queries.columns
         if self.shear is not None:
             member = queries.member(backend) if self.sample.members > 1 else 0
-            return Queries(tuple(self.shear.forward(backend, columns, member)), queries.counts)
+            sheared = self.shear.forward.apply(backend, columns, member)
+            return Queries(tuple(sheared), queries.counts)
         if self.support is not None:
             return Queries(tuple(self.support.wrap(columns, backend.xp)), queries.counts)
         return queries
@@ -154,7 +186,7 @@ class Estimate(Reader):
     def grid(self, nodes: Nodes) -> Gridded:
         extent = nodes.low, nodes.high
         if self.shear is not None:
-            return self.grid_of_points(nodes, self.shear.mass_inside(self.plain, extent))
+            return self.grid_of_points(nodes, self._sheared_mass(self.shear, extent))
         if self.support is None:
             return self._grid_of(self.plain, nodes)
         (low, high), periodic = self.domain()
@@ -164,7 +196,7 @@ class Estimate(Reader):
             if (nodes.step > high - low)[:, periodic].any():
                 raise ValueError("a classic estimator needs nodes less than a period apart")
             images = self.images(region=extent)
-            return self._confined_grid(with_images(self.wrapped(), images, True), nodes)
+            return self._confined_grid(with_images(self.plain, images, True), nodes)
         return self.grid_of_points(nodes, self._mass_of_one_period(extent))
 
     def _grid_of(self, mixture: Mixture, nodes: Nodes) -> Gridded:
@@ -216,8 +248,19 @@ class Estimate(Reader):
     def _mass_of_one_period(self, extent: Window) -> Host:
         box = self.within_one_period(extent)
         return mass_inside(
-            self._normalized(with_images(self.wrapped(), self.images(region=box), True)), box
+            self._normalized(with_images(self.plain, self.images(region=box), True)), box
         )
+
+    def _sheared_mass(self, shear: Shear, extent: Window) -> Host:
+        """Of many rows, by quadrature, on panels as wide as the kernel is along each axis."""
+        if not (fits_a_piece(self.sample) or plainly_inside(self.plain, extent)):
+            low, high = np.clip(reached(self.plain), *extent)
+            sizes = 3 * np.ceil((high - low) / shear.cuts).clip(1, None)
+            if self._few_beside_the_rows(sizes):
+                nodes = _GaussNodes(low, high, tuple(map(int, sizes.max(axis=0))))
+                weights = [nodes.weights(axis) for axis in range(self.sample.d)]
+                return contract(self.sample.backend, self.grid_of_points(nodes, None)[0], weights)
+        return shear.mass_inside(self.plain, extent)
 
     def mode(self) -> Host:
         if self.options.classic:

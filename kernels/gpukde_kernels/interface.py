@@ -8,11 +8,12 @@ let `first + t = p + 1 - width / 2` with `first` whole and `0 <= t < 1`. The tab
 `first + k` the share `sum(table[j, k] * t**j for j in range(degree + 1))`, for `k < width`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
 from .costs import Costs
+from .maps import Moves, Remap
 from .rows import Array, Host, Rows
 
 
@@ -92,6 +93,15 @@ class Backend(Protocol):
     def each(self, function: Callable[[Any], object], items: Sequence[Any]) -> None:
         """Call `function` on each of these small, independent jobs, side by side if that helps."""
 
+    def in_shares(self, function: Callable[[Rows], Any], rows: Rows, most: int) -> list[Any]:
+        """`function` of each of at most this many `Rows.stretches`, side by side if that helps."""
+
+    def remap(self, rows: Rows, change: Remap) -> Rows:
+        """The rows in the new coordinates, row for row and packed."""
+
+    def images(self, rows: Rows, moves: Moves, growth: float) -> Rows:
+        """The images alone, in any order within a member. `growth` guesses their number per row."""
+
     def arrange(self, rows: Rows, codes: Array, members: int) -> Rows:
         """A copy of one member's rows with a member per code, in their order, less code -1.
 
@@ -121,6 +131,12 @@ class Backend(Protocol):
 
         `noise` allows narrow arithmetic: errors in the shares, and the shift of a row in steps,
         may come to that much. At 0, only float64 rounding is allowed.
+        """
+
+    def spread_pieces(self, pieces: Callable[[], Iterable[Rows]], *how: Any) -> tuple[Array, Tally]:
+        """The sum of `spread` over one or more pieces, each with every member.
+
+        `pieces` makes them afresh, so that another back end can take over a call that has begun.
         """
 
     def filter(

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .progress import in_steps
+
 Array = Any  # a NumPy or a CuPy array
 Host = Any  # always a NumPy array
 
@@ -39,6 +41,13 @@ class Chunk(NamedTuple):
         weights = None if self.weights is None else function(self.weights)
         member = self.member if isinstance(self.member, int) else function(self.member)
         return Chunk(list(map(function, self.columns)), weights, member)
+
+    def counts(self, backend: Any, members: int) -> Host:
+        if isinstance(self.member, int) or not len(self.member):
+            counts = np.zeros(members, np.int64)
+            counts[self.member if isinstance(self.member, int) else 0] = len(self.columns[0])
+            return counts
+        return backend.to_host(backend.xp.bincount(self.member, minlength=members))
 
     def keep(self, mask: Array) -> "Chunk":
         if mask.all():
@@ -108,26 +117,38 @@ class Rows(NamedTuple):
             ends = self.first[members] + head, self.last[members] - tail
             yield members, Rows(self.columns, self.weights, *ends)
 
+    def stretches(self, size: int) -> Iterator["Rows"]:
+        """The same pieces, but each with every member; one at least."""
+        counts, first = self.counts, self.first
+        before, total = counts.cumsum() - counts, max(int(counts.sum()), 1)
+        for stop in in_steps(range(size, total + size, size)):
+            last = self.first + np.minimum(np.maximum(stop - before, 0), counts)
+            yield Rows(self.columns, self.weights, first, last)
+            first = last
+
     def packed(self) -> "Rows":
         """The same members, with no other rows before or between them. A view where possible."""
         counts = self.counts
-        if len(counts) == 1 or (self.first[1:] == self.last[:-1]).all():
-            index: Any = slice(int(self.first[0]), int(self.last[-1]))
-        else:
-            index = np.arange(counts.sum()) + np.repeat(self.last - counts.cumsum(), counts)
+        last = counts.cumsum()
+        skipped = self.last - last if len(last) == 1 else (self.last - last)[counts > 0]
+        start = int(skipped[0]) if len(skipped) else 0
+        index: Any = slice(start, start + int(last[-1]))
+        if len(skipped) > 1 and (skipped != start).any():
+            index = np.arange(last[-1]) + np.repeat(self.last - last, counts)
         weights = None if self.weights is None else self.weights[index]
-        return Rows.of_counts([column[index] for column in self.columns], counts, weights)
+        return Rows(tuple(column[index] for column in self.columns), weights, last - counts, last)
 
-    def chunks(self, backend: Any, size: int) -> Iterator[Chunk]:
+    def as_chunk(self, backend: Any, first_member: int = 0) -> Chunk:
         def load(array: Array) -> Array:
             if isinstance(array, np.ndarray):
                 array = np.ascontiguousarray(array, np.float64)
             return backend.asarray(array).astype(np.float64, copy=False)
 
+        rows, member = self.packed().each_array(load), first_member
+        if len(rows.first) > 1:
+            member = backend.asarray((member + np.arange(len(rows.first))).repeat(rows.counts))
+        return Chunk(list(rows.columns), rows.weights, member)
+
+    def chunks(self, backend: Any, size: int) -> Iterator[Chunk]:
         for members, piece in self.split(size):
-            piece = piece.packed()
-            member = members.start
-            if len(piece.first) > 1:
-                member = backend.asarray(np.arange(member, members.stop).repeat(piece.counts))
-            weights = None if piece.weights is None else load(piece.weights)
-            yield Chunk([load(column) for column in piece.columns], weights, member)
+            yield piece.as_chunk(backend, members.start)

@@ -2,44 +2,38 @@
 
 import numpy as np
 
-from gpukde_kernels.rows import Chunk, Host
+from gpukde_kernels.interface import Lattice
+from gpukde_kernels.rows import Host
 
-from ..._inputs.pieces import mapped
 from ..._inputs.sample import Sample
-from ..support import Support, wrapped
+from ..support import Support
+from ..tables import spline_table
+
+# Binning scales the mean of `exp(i angle)`, and adds aliases of at most 2 / (CELLS − 1)^ORDER.
+CELLS, ORDER = 64, 6
 
 
 def cut_opposite_means(sample: Sample, support: Support) -> Sample:
     """The samples, with each periodic axis cut opposite its circular mean."""
     if not support.periodic.any():
         return sample
-    xp, period = sample.xp, support.high - support.low
+    start = np.zeros((sample.members, sample.d))
+    for axis in np.flatnonzero(support.periodic).tolist():
+        along = Support(*(part[axis, None] for part in support))
+        # With no clear mean, rounding and row order must not pick the cut.
+        mean = _mean_direction(sample.column(axis), along) + (1e-9 + 3e-10j)
+        start[:, axis] = (np.angle(mean) / (2 * np.pi) - 0.5) * along.period
+    return support.wrap_rows(sample, start)
 
-    def sines_and_cosines(chunk: Chunk) -> Host:
-        sums, weights = np.zeros((sample.d, 2, sample.members)), chunk.weights
-        for axis in np.flatnonzero(support.periodic):
-            angle = chunk.columns[axis] * float(2 * np.pi / period[axis])
-            for k, values in enumerate((xp.sin(angle), xp.cos(angle))):
-                sums[axis, k] = sample.sum_by_member(
-                    chunk, values if weights is None else values * weights
-                )
-        return sums
 
-    pointing = sample.add_up(sines_and_cosines)
-    # With no clear mean, rounding and row order must not pick the cut.
-    turns = np.arctan2(
-        pointing[:, 0] + 3e-10 * sample.summary().weight,
-        pointing[:, 1] + 1e-9 * sample.summary().weight,
+def _mean_direction(column: Sample, support: Support) -> Host:
+    ones, nodes = np.ones((column.members, 1)), np.arange(-ORDER, CELLS + ORDER) / CELLS
+    lattice = Lattice(
+        ones * (support.low + nodes[0] * support.period), ones * support.period / CELLS
     )
-    starts = sample.backend.asarray(
-        (turns / (2 * np.pi) - 0.5) * np.where(support.periodic, period, 0)[:, None]
+    masses, weight = support.wrap_rows(column).spread(
+        lattice, nodes.shape, [spline_table(ORDER)], 0
     )
-
-    def recut(chunk: Chunk) -> Chunk:
-        columns = [
-            wrapped(xp, x, starts[j][chunk.member], float(period[j])) if support.periodic[j] else x
-            for j, x in enumerate(chunk.columns)
-        ]
-        return chunk._replace(columns=columns)
-
-    return mapped(sample, recut)
+    angles = 2 * np.pi * (nodes + support.low / support.period)
+    masses = column.backend.to_host(masses)
+    return (masses @ np.cos(angles) + 1j * (masses @ np.sin(angles))) / weight

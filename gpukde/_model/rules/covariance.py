@@ -6,6 +6,7 @@ import numpy as np
 
 from gpukde_kernels.rows import Chunk, Host
 
+from ..._inputs.pieces import in_pieces
 from ..._inputs.sample import Sample
 from .thumb import shrinkage, standard_deviation
 
@@ -29,7 +30,7 @@ def sample_covariance(sample: Sample) -> Host:
             products[:, k, j] = products[:, j, k]
         return products
 
-    products = sample.add_up(products_in)
+    products = in_pieces(sample).add_up(products_in)
     freedom = sample.summary().weight * (1 - 1 / sample.effective_size())
     return (products + products.mT) / (2 * freedom[:, None, None]) * sd[:, None] * sd[:, :, None]
 

@@ -1,14 +1,15 @@
 """A counting sort of rows into members."""
 
 import itertools
+import operator
 
 import numpy as np
 
 from ..progress import PIECE_NANOSECONDS
 from ..rows import Host, Rows
 from .compiler import entry
-from .simd import address, at, prefetch
-from .source import data
+from .simd import address, at, pointer, prefetch
+from .source import BLOCK, aligned, convert, data, describe, read, workspace
 from .threads import over_range, threads_for
 
 ROW_NANOSECONDS = 3
@@ -30,25 +31,27 @@ def arrange(rows: Rows, codes: Host, members: int) -> Rows:
     over_range(parts, nanoseconds, tally)
     starts = (counts.T.cumsum().reshape(-1, parts).T - counts).copy()
 
-    def arranged(array: Host) -> Host:
-        values = array if array.dtype == np.float64 else array.astype(np.float64)
-        out = np.empty(len(codes))
+    lines = len(rows.columns) + (rows.weights is not None)
+    out = np.empty((lines, len(codes) + 8))  # lines a power of two apart would share cache sets
 
-        def scatter(start: int, stop: int) -> None:
-            for part in range(start, stop):
-                _scatter(values[spans[part]], codes[spans[part]], starts[part].copy(), out)
+    def scatter(start: int, stop: int) -> None:
+        for part in range(start, stop):
+            some = convert(rows.each_array(operator.itemgetter(spans[part])))
+            _scatter(
+                describe(some), codes[spans[part]], starts[part].copy(), workspace(lines + 1), out
+            )
 
-        over_range(parts, nanoseconds, scatter)
-        out = out[: starts[0, -1]]
-        # Narrow floats stay narrow, because a bound is checked to the precision of their type.
-        return (
-            out.astype(array.dtype.newbyteorder("="))
-            if array.dtype.kind == "f" and array.itemsize < 8
-            else out
-        )
+    over_range(parts, nanoseconds, scatter)
+    arranged = iter(out[:, : starts[0, -1]])
 
-    rows = rows.each_array(arranged)
-    return Rows.of_counts(rows.columns, counts.sum(axis=0)[:-1], rows.weights)
+    def typed(like: Host) -> Host:
+        """Narrow floats stay narrow, as a bound is checked to the precision of their type."""
+        narrow = like.dtype.kind == "f" and like.itemsize < 8
+        return next(arranged).astype(like.dtype.newbyteorder("=") if narrow else float, copy=False)
+
+    columns = [typed(column) for column in rows.columns]
+    weights = None if rows.weights is None else next(arranged)
+    return Rows.of_counts(columns, counts.sum(axis=0)[:-1], weights)
 
 
 @entry
@@ -58,9 +61,16 @@ def _count(codes: Host, counts: Host) -> None:
 
 
 @entry
-def _scatter(values: Host, codes: Host, places: Host, out: Host) -> None:
-    for i in range(len(codes)):
-        place = places[codes[i]]
-        out[place] = values[i]
-        places[codes[i]] = place + 1
-        prefetch(address(at(data(out), place + 8)))
+def _scatter(source: Host, codes: Host, places: Host, space: Host, out: Host) -> None:
+    block, moved = aligned(space), pointer(space.ctypes.data + 8 * (len(space) - BLOCK), np.int64)
+    for start in range(0, len(codes), BLOCK):
+        size = min(BLOCK, len(codes) - start)
+        read(source, start, size, block)
+        for i in range(size):
+            moved[i] = place = places[codes[start + i]]
+            places[codes[start + i]] = place + 1
+        for line in range(len(out)):
+            values, target = at(block, line * BLOCK), data(out[line])
+            for i in range(size):
+                target[moved[i]] = values[i]
+                prefetch(address(at(target, moved[i] + 8)))

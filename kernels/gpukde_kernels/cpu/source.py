@@ -5,12 +5,14 @@ float64 in every layout. Other types are converted, a piece at a time.
 """
 
 from collections.abc import Callable, Iterator
+from contextvars import Context, copy_context
 from typing import TypeVar
 
 import numpy as np
 
-from ..progress import PIECE_NANOSECONDS
+from ..progress import PIECE_NANOSECONDS, listener
 from ..rows import Host, Rows
+from ..settings import blas_threads, single_threaded
 from .compiler import Count, Pointer, count, inlined, step, summing
 from .simd import at, load_every, pointer, store
 from .threads import run, threads_for
@@ -82,6 +84,27 @@ def over_rows(
             yield work(result, some, thread * share + number * piece_size, piece)
 
     run([task(i, *part) for i, part in enumerate(rows.split(share))], -(-share // piece_size))
+    return [results[thread] for thread in sorted(results)]
+
+
+def in_shares(function: Callable[[Rows], Result], rows: Rows, most: int) -> list[Result]:
+    size = int(rows.counts.sum())
+    threads = min(most, threads_for(size))
+    if threads == 1:
+        return [function(rows)]
+    results: dict[int, Result] = {}
+
+    def alone(thread: int, share: Rows, tell: Callable[[float], None] | None) -> None:
+        single_threaded.set(True)
+        listener.set(tell)
+        results[thread] = function(share)
+
+    def task(context: Context, thread: int, share: Rows) -> Iterator[object]:
+        yield context.run(alone, thread, share, listener.get())
+
+    shares = enumerate(rows.stretches(-(-size // threads)))
+    with blas_threads(1):
+        run([task(copy_context(), *share) for share in shares], 1)
     return [results[thread] for thread in sorted(results)]
 
 

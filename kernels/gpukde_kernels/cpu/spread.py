@@ -1,7 +1,8 @@
 """Binning: each thread adds to tiles of its own, a vector per run of nodes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -47,8 +48,12 @@ COPIES, COPIED_NODES = 8, 1 << 14  # tied rows take turns on copies of a short 1
 CROWDED_NODES = 256  # and so do all rows on one this short
 
 
-def spread(
-    rows: Rows,
+def spread(rows: Rows, *how: Any, **more: Any) -> tuple[Host, Tally]:
+    return spread_pieces(lambda: [rows], *how, **more)
+
+
+def spread_pieces(
+    pieces: Callable[[], Iterable[Rows]],
     lattice: Lattice,
     shape: tuple[int, ...],
     tables: Sequence[Host],
@@ -57,20 +62,23 @@ def spread(
 ) -> tuple[Host, Tally]:
     if unit is not None and len(shape) > 1 and shape[-1] % 64 == 0:
         # Lines a power of two apart would fight over a few sets of the cache.
-        values, counted = spread(rows, lattice, (*shape[:-1], shape[-1] + 8), tables, noise, unit)
+        wider = (*shape[:-1], shape[-1] + 8)
+        values, counted = spread_pieces(pieces, lattice, wider, tables, noise, unit)
         return values[..., :-8].copy(), counted
-    members, cells, d = len(rows.first), math.prod(shape), len(shape)
+    members, cells, d = len(lattice.origin), math.prod(shape), len(shape)
     origin, spacing = np.ascontiguousarray(lattice.origin), np.ascontiguousarray(lattice.step)
     width = tables[0].shape[1]
     nanoseconds = 0.5 * d + 0.5 * width ** (d - 1)
     if unit is not None:
         nanoseconds = row_nanoseconds(spacing, shape, tables, unit)
 
+    values, tally = np.zeros(members * cells + OVERHANG), np.zeros((members, 2))
+
     def begin(some: slice, rows_before: int) -> tuple[int, Host, Host]:
-        # The first thread's tiles are the result, which the others join at the end.
-        own = some if rows_before else slice(0, members)
-        size = own.stop - own.start
-        return own.start, np.zeros(size * cells + OVERHANG), np.zeros((size, 2))
+        if not rows_before:  # the first thread adds to the result, and the others join it after
+            return 0, values, tally
+        size = some.stop - some.start
+        return some.start, np.zeros(size * cells + OVERHANG), np.zeros((size, 2))
 
     def work(result: tuple[int, Host, Host], some: slice, rows_before: int, piece: Rows) -> None:
         skipped = some.start - result[0]
@@ -85,12 +93,12 @@ def spread(
         where = origin[some], spacing[some], shape
         _add(describe(piece), piece.first, piece.last, *where, *pad(tables[0]), space, *out)
 
-    repaid = 1 + int(rows.counts.sum() * nanoseconds / (2 * cells))  # a private tile has a cost
-    parts = over_rows(rows, nanoseconds, begin, work, min(repaid, 2 + PRIVATE_CELLS // cells))
-    _, values, tally = parts[0][1]
-    for some, (_, private, its_tally) in parts[1:]:
-        _join(values[some.start * cells : some.stop * cells], private)
-        tally[some] += its_tally
+    for rows in pieces():
+        repaid = 1 + int(rows.counts.sum() * nanoseconds / (2 * cells))  # a private tile has a cost
+        parts = over_rows(rows, nanoseconds, begin, work, min(repaid, 2 + PRIVATE_CELLS // cells))
+        for some, (_, private, its_tally) in parts[1:]:
+            _join(values[some.start * cells : some.stop * cells], private)
+            tally[some] += its_tally
     return values[:-OVERHANG].reshape(members, *shape), Tally(tally[:, 0], tally[:, 1])
 
 
