@@ -1,5 +1,6 @@
 """What every public call starts with: read, settle the kernel, set unusable members aside."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from copy import copy as shallow_copy
 from dataclasses import replace
@@ -26,6 +27,7 @@ from ._model.sphere import Sphere
 from ._model.support import Support
 from ._readers import cross_validation
 from ._readers.density import Density
+from ._readers.estimate import Estimate
 from ._readers.globe import SphereDensity
 from ._readers.globe_rule import widened
 from ._readers.grids.extent import check_size, read_extent, read_size, warn_if_coarse
@@ -171,33 +173,7 @@ class Fit:
         return _scatter(self.sample.xp, array, self.sample.backend.asarray(self._usable))
 
     def grid(self, size: Any, extent: Any) -> Grid:
-        d, layout = self.sample.d, self.layout
-        sizes, estimate = (
-            read_size(layout.ordered(size, "size"), d, self.sample.members),
-            self.estimate(),
-        )
-        window = (
-            None
-            if extent is None
-            else read_extent(layout.ordered(extent, "extent"), d, estimate.sample.members)
-        )
-        nodes = estimate.nodes(sizes, window)
-        check_size(nodes.sizes, self.sample.members)
-        values, mass, plan = estimate.grid(nodes)
-        mass = np.minimum(np.maximum(mass, 0), 1)
-        if extent is None:
-            if sizes is None and self.sphere is None:
-                warn_if_coarse(nodes, estimate.bandwidth, values, mass)
-            places, shaped = [self.spread_out(nodes.axis(j)) for j in range(d)], layout
-        else:
-            places = [nodes.take(slice(1)).axis(j) for j in range(d)]
-            shaped = layout._replace(batch=())
-        axes = tuple(shaped.on_axis(j, places[j]) for j in range(d))
-        values, mass = (layout.per_member(self.spread_out(part)) for part in (values, mass))
-        bandwidth = layout.widths(self.bandwidth.copy())
-        groups = None if layout.groups is None else layout.groups.copy()
-        labels = groups if layout.columns is None else layout.columns
-        return Grid(axes, values, bandwidth, mass, plan, groups, layout.names, labels)
+        return grid_of(self.estimate(), self.layout, self.bandwidth, size, extent, self.spread_out)
 
     def mode(self, quietly: bool = False) -> Any:
         if self._usable.all():
@@ -260,6 +236,38 @@ class Fit:
         if layout.masked is not None:
             values[layout.masked] = filler
         return values if layout.codes is not None else values.reshape(*layout.batch, -1)
+
+
+def grid_of(
+    estimate: Density | Estimate,
+    layout: Layout,
+    bandwidth: Host,
+    size: Any,
+    extent: Any,
+    spread_out: Callable[[Array], Array] = lambda array: array,
+) -> Grid:
+    """`bandwidth` is that of all the caller's members, to which `spread_out` takes a result."""
+    members, d = bandwidth.shape
+    sizes, window = read_size(layout.ordered(size, "size"), d, members), None
+    if extent is not None:
+        window = read_extent(layout.ordered(extent, "extent"), d, estimate.sample.members)
+    nodes = estimate.nodes(sizes, window)
+    check_size(nodes.sizes, members)
+    values, mass, plan = estimate.grid(nodes)
+    mass = np.minimum(np.maximum(mass, 0), 1)
+    if extent is None:
+        if sizes is None and not isinstance(estimate, SphereDensity):
+            warn_if_coarse(nodes, estimate.bandwidth, values, mass)
+        places, shaped = [spread_out(nodes.axis(j)) for j in range(d)], layout
+    else:
+        places = [nodes.take(slice(1)).axis(j) for j in range(d)]
+        shaped = layout._replace(batch=())
+    axes = tuple(shaped.on_axis(j, places[j]) for j in range(d))
+    values, mass = (layout.per_member(spread_out(part)) for part in (values, mass))
+    groups = None if layout.groups is None else layout.groups.copy()
+    labels = groups if layout.columns is None else layout.columns
+    bandwidth = layout.widths(bandwidth.copy())
+    return Grid(axes, values, bandwidth, mass, plan, groups, layout.names, labels)
 
 
 def _scatter(xp: Any, array: Array, where: Array, filler: Any = np.nan) -> Array:

@@ -1,7 +1,6 @@
 """Binned data that grows: tiles where samples are dense, and the rows themselves where not.
 
-The lattice is anchored at 0, so any two streams with the same settings share it. A stream is
-never changed; adding gives a new one, so a failure half-way loses nothing.
+A stream is never changed; adding gives a new one, so a failure half-way loses nothing.
 """
 
 import math
@@ -10,96 +9,78 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpukde_kernels.interface import Lattice
-from gpukde_kernels.rows import Host, Rows
+from gpukde_kernels.rows import Chunk, Host
 
-from .._backends import load
-from .._inputs.sample import Sample
+from .._inputs.cells import cell_keys, distinct_cells, group_by_cell
+from .._inputs.sample import Sample, Window
 from .lattices import MOST_CELLS
-from .splines import Binning
+from .mirrors import Mirrors
 from .tiles import Tiles, bin_densely
+from .tiling import Tiling
 from .windows import busy_region
 
-TILE_SIDES = {1: 512, 2: 48, 3: 16}  # cells
 FARTHEST_TILE = 1e12  # beyond this, float64 cannot place a tile's nodes, so rows stay rows
 LEAST_ROWS_TO_TIDY = 1 << 16
-CELLS_PER_ROW = 8  # a chunk is binned at once if its window has no more
+HOT_CELLS_PER_ROW = 8  # a chunk is binned at once if its window has no more
 
 
 class Stream(NamedTuple):
-    bandwidth: Host  # (1, d)
-    binning: Binning
+    width: Host  # (1, d)
+    tiling: Tiling
     backend: str  # for the work on what is stored, which is on the host
+    tiles: Tiles
+    mirrors: Mirrors | None = None  # for a stream of images, which are binned finely across a bound
     hot: Tiles | None = None  # one large tile, to which chunks in the same place add quickly
-    tiles: Tiles | None = None
-    loose: tuple[Host, ...] = ()  # `(rows, d + 1)` each, with the weight last
+    loose: tuple[Host, ...] = ()  # `(d + 1, rows)` each, with the weights last
     untidy: int = 0  # loose rows since the last look for crowds among them
 
-    @property
-    def d(self) -> int:
-        return self.bandwidth.shape[1]
-
-    @property
-    def lattice(self) -> Lattice:
-        return Lattice(np.zeros((1, self.d)), self.bandwidth / self.binning.density)
-
-    def tile_of(self, x: Host) -> Host:
-        """A tile's nodes start half a cell before those that its first cell reaches."""
-        return np.floor(x / (self.lattice.step * TILE_SIDES[self.d]))
-
-    def _corner(self, tile: Host) -> Host:
-        return tile.astype(np.int64) * TILE_SIDES[self.d] - (self.binning.order + 1) // 2
-
-    def _shape(self, tiles: Host) -> tuple[int, ...]:
-        return tuple(int(count) * TILE_SIDES[self.d] + self.binning.order + 2 for count in tiles)
-
-    def _bin(self, sample: Sample, first: Host, shape: tuple[int, ...]) -> Tiles:
-        """Each member into a block of nodes that starts at its tile `first`."""
-        corner, step = self._corner(first), self.lattice.step
-        own = Lattice(corner * step, step.repeat(len(first), axis=0))
-        values = sample.backend.to_host(bin_densely(sample, own, shape, self.binning)[0].values)
-        return Tiles(self.lattice, np.zeros(len(first), np.int64), corner, values)
+    @classmethod
+    def empty(cls, width: Host, tiling: Tiling, backend: str) -> "Stream":
+        none = tiling.tiles(np.zeros(0, np.int64), np.zeros((0, tiling.d)))
+        return cls(width, tiling, backend, none)
 
     def with_sample(self, sample: Sample, scale: float) -> "Stream":
         """With the sample's weights times `scale` added."""
-        core = sample.summary().low, sample.summary().high
-        stream, rest = self, sample
-        if not self._worth_binning(core, sample):
-            core = busy_region(sample, self.bandwidth, 0.0, self.binning.error * self.d).core
-        if self._worth_binning(core, sample):
-            whole = (core[0] <= sample.summary().low).all() and (
-                core[1] >= sample.summary().high
-            ).all()
-            stream = self._with_hot(sample if whole else sample.inside(core), core, scale)
-            if whole:
-                return stream
-            rest = sample.outside(core)
-        x, weights = rest.on_host()
-        return stream._with_loose((np.column_stack([x, weights * scale]),), len(x))
+        stream, summary = self, sample.summary()
+        core = summary.low, summary.high
+        if (block := self._block_around(core, sample)) is not None:
+            return self._with_hot(self._binned(sample, *block)[0].times(scale))
+        core = busy_region(sample, self.width, 0.0, self.tiling.tol).core
+        if (block := self._block_around(core, sample)) is not None:
+            stream = self._with_hot(self._binned(sample.inside(core), *block)[0].times(scale))
+            sample = sample.outside(core)
+        for chunk in sample.chunks():
+            stream = stream.with_rows(chunk.each_array(sample.backend.to_host), scale)
+        return stream
 
     def with_sample_inside_hot(self, sample: Sample) -> "Stream | None":
         """Add unweighted rows in a single pass, or None if any turns out to lie elsewhere."""
         hot = self.hot
-        if hot is None or self.loose or hot.values.size > CELLS_PER_ROW * sample.counts[0]:
+        if hot is None or self.loose or hot.values.size > HOT_CELLS_PER_ROW * sample.counts[0]:
             return None
-        lattice = Lattice(hot.corner * self.lattice.step, self.lattice.step)
-        new, weight = bin_densely(sample, lattice, hot.values.shape[2:], self.binning)
-        values = sample.backend.to_host(new.values)
-        if abs(values.sum() - weight[0]) > 0.25 or weight[0] < sample.counts[0]:
+        new, weight = self._binned(sample, hot.corner, hot.values.shape[2:])
+        if abs(new.values.sum() - weight) > 0.25 or weight < sample.counts[0]:
             return None
-        values += hot.values
-        return self._replace(hot=hot._replace(values=values))
+        new.values[:] += hot.values
+        return self._replace(hot=new)
 
-    def _worth_binning(self, window: tuple[Host, Host], sample: Sample) -> bool:
-        first, last = map(self.tile_of, window)
+    def _block_around(self, window: Window, sample: Sample) -> tuple[Host, tuple[int, ...]] | None:
+        """The corner and shape of whole tiles around the window, if they are worth binning."""
+        first, last = np.floor(np.array(window) / self.width / self.tiling.side)
         if not max(-first.min(), last.max()) < FARTHEST_TILE:
-            return False
-        cells = math.prod(self._shape((last - first + 1)[0]))
-        return cells <= min(CELLS_PER_ROW * sample.counts[0], MOST_CELLS // 2)
+            return None
+        shape = tuple(self.tiling.nodes(int(count)) for count in (last - first + 1)[0])
+        if math.prod(shape) > min(HOT_CELLS_PER_ROW * sample.counts[0], MOST_CELLS // 2):
+            return None
+        return first.astype(np.int64) * self.tiling.cells, shape
 
-    def _with_hot(self, sample: Sample, window: tuple[Host, Host], scale: float) -> "Stream":
-        first, last = map(self.tile_of, window)
-        new = self._bin(sample, first, self._shape((last - first + 1)[0]))
-        new = new if scale == 1 else new._replace(values=new.values * scale)
+    def _binned(self, sample: Sample, corner: Host, shape: tuple[int, ...]) -> tuple[Tiles, float]:
+        origin, step = lattice = self.tiling.lattice
+        own = Lattice((origin + corner * step) * self.width, step * self.width)
+        new, weight = bin_densely(sample, own, shape, self.tiling.binning)
+        return Tiles(lattice, new.member, corner, sample.backend.to_host(new.values)), weight[0]
+
+    def _with_hot(self, new: Tiles) -> "Stream":
         if self.hot is None:
             return self._replace(hot=new)
         low = np.minimum(self.hot.corner, new.corner)[0]
@@ -114,94 +95,76 @@ class Stream(NamedTuple):
         return self._replace(hot=new._replace(corner=low[None], values=values))
 
     def cooled(self) -> "Stream":
-        """With the hot tile cut into ordinary ones, less those that are empty."""
+        """With the hot tile cut into ordinary ones."""
         if self.hot is None:
             return self
-        d, side, block = self.d, TILE_SIDES[self.d], self.hot.values[0, 0]
-        counts = [-(-size // side) for size in block.shape]
-        block = np.pad(block, [(0, -size % side) for size in block.shape])
-        block = block.reshape([n for count in counts for n in (count, side)])
-        block = block.transpose(*range(0, 2 * d, 2), *range(1, 2 * d, 2))
-        occupied = block.any(axis=tuple(range(d, 2 * d)))
-        halo = self._shape(np.ones(d))[0] - side
-        values = np.pad(block[occupied], [(0, 0), *[(0, halo)] * d])[:, None]
-        corner = self.hot.corner + side * np.argwhere(occupied)
-        tiles = Tiles(self.lattice, np.zeros(len(corner), np.int64), corner, values)
-        return self._replace(hot=None).with_tiles(tiles)
+        return self._replace(hot=None).with_tiles(self.tiling.cut(self.hot))
 
-    def with_tiles(self, tiles: Tiles | None) -> "Stream":
-        if tiles is not None and self.tiles is not None:
-            tiles = self.tiles.merge(tiles, load("numpy"))
-        tiles = self.tiles if tiles is None else tiles
-        if tiles is not None and tiles.values.size > 2 * MOST_CELLS:
+    def with_tiles(self, tiles: Tiles) -> "Stream":
+        tiles = self.tiles.merge(tiles)
+        if tiles.values.size > 2 * MOST_CELLS:
             raise MemoryError(
                 "the accumulator would pass 512 MB: its samples fill too many bandwidths. "
-                "Use a wider bandwidth or a larger tol"
+                "Use a wider bandwidth, or a larger tol"
             )
         return self._replace(tiles=tiles)
 
-    def _with_loose(self, loose: tuple[Host, ...], untidy: int) -> "Stream":
-        kept = list(self.loose)
-        for rows in loose:  # joining parts of like size keeps them few, at little copying
-            while kept and len(kept[-1]) <= 2 * len(rows):
-                rows = np.concatenate([kept.pop(), rows])
-            kept.append(rows)
-        stream = self._replace(loose=tuple(kept), untidy=self.untidy + untidy)
-        if stream.untidy < max(LEAST_ROWS_TO_TIDY, sum(map(len, kept)) // 2):
+    def with_rows(self, chunk: Chunk, scale: float) -> "Stream":
+        weights = np.ones(len(chunk.columns[0])) if chunk.weights is None else chunk.weights
+        return self._with_loose(np.stack([*chunk.columns, weights * scale]))
+
+    def _with_loose(self, rows: Host) -> "Stream":
+        if not rows.size:
+            return self
+        kept, untidy = list(self.loose), self.untidy + rows.shape[1]
+        while kept and kept[-1].size <= 2 * rows.size:  # so parts stay few, at little copying
+            rows = np.hstack([kept.pop(), rows])
+        stream = self._replace(loose=(*kept, rows), untidy=untidy)
+        # Tidying copies all that is held, so it waits for new rows in proportion.
+        held = sum(part.shape[1] for part in stream.loose) // 2 + self.tiles.values.size // 32
+        if untidy < max(LEAST_ROWS_TO_TIDY, held):
             return stream
-        return stream._tidied()
+        return stream.tidied(self.tiling.nodes() ** self.tiling.d / len(rows))
 
     def loose_rows(self) -> Host:
-        return np.concatenate([np.empty((0, self.d + 1)), *self.loose])
+        return np.hstack([np.empty((self.tiling.d + 1, 0)), *self.loose])
 
-    def _tidied(self) -> "Stream":
-        """Bin the loose rows of every tile that is there already, or that would be smaller."""
-        rows = self.loose_rows()
-        keys, place, counts = _distinct_rows(self.tile_of(rows[:, :-1]))
-        crowded = counts * (self.d + 1) >= math.prod(self._shape(np.ones(self.d)))
-        chosen = (crowded | self.near_tiles(keys, 0)) & (abs(keys).max(axis=1) < FARTHEST_TILE)
-        # What float64 cannot bin is tied in all but name, so its copies are added up instead.
-        x, copy, _ = _distinct_rows(rows[~chosen[place], :-1])
-        left = np.column_stack([x, np.bincount(copy, rows[~chosen[place], -1], len(x))])
-        return self.with_rows_binned(rows[chosen[place]])._replace(loose=(left,), untidy=0)
-
-    def near_tiles(self, keys: Host, distance: int) -> Host:
-        """Which tile positions lie within this many tiles of one that is there."""
-        if self.tiles is None:
-            return np.zeros(len(keys), bool)
-        from scipy.spatial import KDTree
-
-        own = (self.tiles.corner - self._corner(np.zeros(1))) // TILE_SIDES[self.d]
-        keys = keys.clip(-2 * FARTHEST_TILE, 2 * FARTHEST_TILE)
-        return KDTree(own).query(keys, p=np.inf, distance_upper_bound=distance + 0.5)[0] < np.inf
-
-    def with_rows_binned(self, rows: Host) -> "Stream":
-        if not len(rows):
-            return self
-        keys, place, counts = _distinct_rows(self.tile_of(rows[:, :-1]))
-        *columns, weights = rows[np.argsort(place)].T
-        sample = Sample(Rows.of_counts(columns, counts, weights), self.backend)
-        return self.with_tiles(self._bin(sample, keys, self._shape(np.ones(self.d))))
+    def tidied(self, crowd: float) -> "Stream":
+        """Bin the loose rows of every tile that is there already, or that has a `crowd` of them."""
+        rows, tiling = self.loose_rows(), self.tiling
+        local = placed = rows[:-1] / self.width.T
+        if self.mirrors is not None:
+            placed = self.mirrors.stretched(local, zones := self.mirrors.zones(local, rows[-1]))
+        places = np.floor(placed / tiling.side)
+        some, tile = group_by_cell(places)
+        own = self.tiles.corner.T // tiling.cells
+        there = np.isin(*(cell_keys(np.zeros(1), part) for part in (places[:, some], own)))
+        near = abs(places[:, some]).max(axis=0) < FARTHEST_TILE
+        chosen = ((there | (np.bincount(tile) >= crowd)) & near)[tile]
+        if self.mirrors is not None:
+            chosen = self.mirrors.settled(local, rows[-1], zones, chosen)
+        # Copies of a row are added up, which also holds down what float64 cannot bin.
+        left = rows[:, ~chosen]
+        _, distinct, copy = distinct_cells(np.zeros(1), left[:-1].T)
+        left = np.vstack([left[:-1, distinct], np.bincount(copy, left[-1])])
+        stream = self._replace(loose=(left,) if left.size else (), untidy=0)
+        if not chosen.any():
+            return stream
+        used = np.bincount(tile, chosen) > 0
+        new = tiling.tiles(np.zeros(used.sum(), np.int64), places[:, some[used]].T)
+        stacked = tiling.stack(list(placed), list(places), (used.cumsum() - 1)[tile])
+        tiling.add(new, Chunk(stacked, rows[-1] * chosen, 0), self.backend)
+        return stream.with_tiles(new)
 
     def plus(self, other: "Stream") -> "Stream":
         other = other.cooled()
-        return self.with_tiles(other.tiles)._with_loose(other.loose, sum(map(len, other.loose)))
+        return self.with_tiles(other.tiles)._with_loose(other.loose_rows())
 
     def times(self, scale: float) -> "Stream":
         if scale == 1:
             return self
-        hot, tiles = (t and t._replace(values=t.values * scale) for t in (self.hot, self.tiles))
-        factors = np.r_[np.ones(self.d), scale]
+        factors = np.r_[np.ones(self.tiling.d), scale][:, None]
+        loose, hot = tuple(rows * factors for rows in self.loose), self.hot
         return self._replace(
-            hot=hot, tiles=tiles, loose=tuple(rows * factors for rows in self.loose)
+            hot=hot and hot.times(scale), tiles=self.tiles.times(scale), loose=loose
         )
-
-
-def _distinct_rows(rows: Host) -> tuple[Host, Host, Host]:
-    """As `np.unique(axis=0)` with the inverse and the counts, but many times faster."""
-    order = np.lexsort(rows.T)
-    opens = np.ones(len(rows), bool)
-    opens[1:] = (rows[order[1:]] != rows[order[:-1]]).any(axis=1)
-    place = np.empty(len(rows), np.intp)
-    place[order] = opens.cumsum() - 1
-    return rows[order[opens]], place, np.bincount(place)

@@ -11,11 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gpukde_kernels.interface import Backend, Lattice
+from gpukde_kernels.progress import in_steps
 from gpukde_kernels.rows import Array, Host
 
+from .._inputs.cells import distinct_cells
 from .._inputs.sample import Sample
 from .splines import Binning
 
+CELLS_AT_ONCE = 1 << 21
 FEW_VALUES = 1 << 15  # that the host sums sooner than a GPU starts to
 
 
@@ -31,15 +34,21 @@ class Tiles(NamedTuple):
         corner = np.zeros(lattice.origin.shape, np.int64)
         return cls(lattice, np.arange(len(corner)), corner, values[:, None])
 
-    def merge(self, other: "Tiles", backend: Backend) -> "Tiles":
-        """The sum of two sets of tiles of one shape on one lattice."""
-        keys = np.vstack([np.column_stack([tiles.member, tiles.corner]) for tiles in (self, other)])
-        keys, place = np.unique(keys, axis=0, return_inverse=True)
-        place = backend.asarray(place.reshape(-1))
-        values = backend.xp.zeros((len(keys), *self.values.shape[1:]))
-        values[place[: len(self.member)]] = self.values
-        values[place[len(self.member) :]] += other.values
-        return Tiles(self.lattice, keys[:, 0], keys[:, 1:], values)
+    def take(self, some: Host | slice) -> "Tiles":
+        return Tiles(self.lattice, self.member[some], self.corner[some], self.values[some])
+
+    def times(self, scale: float) -> "Tiles":
+        return self if scale == 1 else self._replace(values=self.values * scale)
+
+    def merge(self, *others: "Tiles") -> "Tiles":
+        """The sum of sets of tiles on the host, of one shape on one lattice."""
+        parts = self, *others
+        member, corner = (np.concatenate([part[field] for part in parts]) for field in (1, 2))
+        _, places, which = distinct_cells(member, corner)
+        values, start = np.zeros((len(places), *self.values.shape[1:])), 0
+        for part in parts:
+            values[which[start : (start := start + len(part.member))]] += part.values
+        return Tiles(self.lattice, member[places], corner[places], values)
 
     def positions(self, axis: int, coordinates: Host) -> Host:
         """Where each tile's coordinates, `(tiles, size)`, lie among its nodes."""
@@ -85,6 +94,29 @@ def filter_axes(
         table = table if table.ndim == 3 else table[None]
         values = backend.filter(values, axis, table, where, gain if number == len(passes) else None)
     return values
+
+
+def tiles_on_axes(backend: Backend, tiles: Tiles, table: Host, axes: Sequence[Host]) -> Host:
+    """The sum of one member's filtered tiles on the host, at the nodes of a grid."""
+    result, reach, spans = np.zeros([len(axis) for axis in axes]), table.shape[1] / 2, []
+    (origin,), (step,) = tiles.lattice
+    for j, (axis, size) in enumerate(zip(axes, tiles.values.shape[2:], strict=True)):
+        ends = tiles.corner[:, j] + np.array([[-reach], [size + reach]])
+        spans.append(np.searchsorted(axis, origin[j] + step[j] * ends))
+    first, last = np.transpose(spans, (1, 2, 0))
+    seen, shape = np.flatnonzero((last > first).all(axis=1)), (last - first).max(axis=0, initial=1)
+    first = np.minimum(first, result.shape - shape)
+    together = max(1, CELLS_AT_ONCE // int(np.maximum(shape, tiles.values.shape[2:]).prod()))
+    for start in in_steps(range(0, len(seen), together)):
+        part, starts = tiles.take(some := seen[start : start + together]), first[some]
+        index = [starts[:, j, None] + np.arange(size) for j, size in enumerate(shape)]
+        positions = [part.positions(j, axis[index[j]]) for j, axis in enumerate(axes)]
+        blocks = filter_axes(backend, part.values, [table] * len(axes), positions)
+        for block, low, high in zip(
+            blocks, starts.tolist(), (starts + shape).tolist(), strict=True
+        ):
+            result[tuple(map(slice, low, high))] += block[0]
+    return np.maximum(result, 0, out=result)
 
 
 def contract(backend: Backend, values: Array, factors: Sequence[Host]) -> Host:

@@ -5,7 +5,7 @@ import numpy as np
 from gpukde_kernels.rows import Array, Host
 
 from .._inputs.members import portions
-from .._lattice.sparse import SparseField
+from .._lattice.sparse import sparse_field
 from .._model.mixture import Mixture
 from .confine import draw_confined
 from .estimate import Estimate
@@ -113,7 +113,7 @@ def _log_densities(mixture: Mixture, points: Host) -> Host:
         return backend.to_host(
             PointDensity(mixture).density(Queries.of_points(backend, points), True)
         )
-    field = SparseField(mixture)
+    field = sparse_field(mixture)
     local = (points - field.origin) / mixture.width
     return field.log_heights(local[None], np.zeros(1, np.int64))[0] + mixture.log_gain()[0]
 

@@ -14,7 +14,7 @@ from gpukde_kernels.rows import Array, Host
 
 from ..._inputs.sample import Window
 from ..._lattice.field import local_fields
-from ..._lattice.sparse import SparseField
+from ..._lattice.sparse import sparse_field
 from ..._lattice.windows import too_far_out
 from ..._model.mixture import Mixture
 from ..distribution import draw
@@ -105,7 +105,7 @@ class Basins:
     def _widely_spread(self) -> Host:
         """On a lattice after all, if the peaks that could count lie close together."""
         mixture, periodic = self._estimate.mixture(), self._estimate.domain()[1]
-        field = SparseField(mixture)
+        field = sparse_field(mixture)
         sites, summary, self._origin = field.sites(), mixture.sample.summary(), field.origin
         logs = field.log_heights(sites.points[:, None], sites.member)[:, 0]
         # Within √d bandwidths of a peak lies a sample, with at least exp(-d / 2) of its height.

@@ -11,7 +11,8 @@ import numpy as np
 
 from gpukde_kernels.rows import Host
 
-from ..._lattice.sparse import Sites, cell_keys, distinct_cells, look_up
+from ..._inputs.cells import cell_keys, distinct_cells, look_up
+from ..._lattice.sparse import Sites
 from .terrain import SAME_PLACE, STRIDE, UNSURE, Peaks, Terrain, merge_peaks, number_by_height
 
 PEAK_NEIGHBOURS = 6

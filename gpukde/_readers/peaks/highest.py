@@ -11,7 +11,7 @@ from gpukde_kernels.rows import Host
 
 from ..._inputs.sample import Window
 from ..._lattice.field import FIELD_SHARE, NEGLECTED_SHARE, local_fields
-from ..._lattice.sparse import SparseField
+from ..._lattice.sparse import sparse_field
 from ..._lattice.windows import busy_region
 from ..._model.mixture import Mixture
 from .climb import Best
@@ -59,7 +59,7 @@ def highest_point(mixture: Mixture, limits: Window | None) -> Host:
         if not FEW_LEFT < mixture.sample.counts.sum() <= 0.8 * sample.counts.sum():
             break
 
-    sparse = SparseField(mixture)
+    sparse = sparse_field(mixture)
     local, within = localize(owner, sparse.origin, mixture.width)
     search_sparse(sparse, local, within)
     found = local.found

@@ -15,9 +15,10 @@ from gpukde_kernels.progress import in_steps
 from gpukde_kernels.rows import Host
 
 from ..._backends import load
+from ..._inputs.cells import distinct_cells
 from ..._inputs.sample import Window
 from ..._lattice.field import NEGLECTED_SHARE, Field
-from ..._lattice.sparse import SparseField, distinct_cells
+from ..._lattice.sparse import SparseField
 from ..._lattice.tiles import filter_axes
 from .climb import Best, climb
 

@@ -1,0 +1,1 @@
+"""What an `Accumulator` holds, and how it is read."""
