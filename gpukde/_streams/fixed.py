@@ -56,7 +56,7 @@ class FixedState(NamedTuple):
         bounds = tuple((j, bound / width[0, j], way) for j, bound, way in _bounds(support))
         # Beyond a bound, images may sum to more than the highest height within it.
         axes = len({axis for axis, *_ in bounds})
-        tiling = tiling_for(d, options.tol / 2 ** (axes + 1) if axes else options.tol)
+        tiling = tiling_for(d, options.tol / 2**axes)
         rows = Stream.empty(width, tiling, sample.backend_name.replace("cuda", "auto"))
         mirrors = Mirrors(tiling, bounds, KINK_SHARE * options.tol / axes) if axes else None
         streams, endless = (rows, rows._replace(mirrors=mirrors)), np.full((1, d), np.inf)
