@@ -12,7 +12,7 @@ from gpukde_kernels.rows import Array, Host
 
 from .._inputs.options import Options, refuse
 from .._inputs.sample import Sample, Window
-from .._lattice.sparse import Sites, SparseField
+from .._lattice.sparse import Sites, sparse_field
 from .._model.mixture import Mixture
 from .._model.rules.circular import cut_opposite_means
 from .._model.sphere import Sphere
@@ -146,7 +146,7 @@ class _Surface:
     """
 
     def __init__(self, mixture: Mixture, sphere: Sphere) -> None:
-        field, self._sphere = SparseField(mixture), sphere
+        field, self._sphere = sparse_field(mixture), sphere
         self.width, self.tol = float(mixture.width[0, 0]), field.tol
         self.log_gain = float(mixture.log_gain()[0] + sphere.log_gain(mixture.width[0, 0]))
         radius, origin = sphere.radius / self.width, field.origin / self.width

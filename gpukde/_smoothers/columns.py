@@ -85,7 +85,7 @@ def bandwidth_per_column(window: FixedWindow, pairs: Pairs, widest: Host) -> Hos
     for sweep in range(MOST_SWEEPS):
         before = best
         for j in np.flatnonzero(varied):
-            report(sweep * len(best) + j, MOST_SWEEPS * len(best))
+            report(sweep * len(best) + int(j), MOST_SWEEPS * len(best))
             best = _improved(trials, best, int(j))
         if (best == before).all():
             break

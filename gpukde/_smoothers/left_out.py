@@ -45,7 +45,8 @@ class LeftOut:
         losses = self._xp.clip(guesses, *self._limits)
         losses -= self._y[some]
         losses *= losses
-        losses *= (1.0 if self._own is None else self.pairs.weights[some]) / self._whole
+        weights = self.pairs.weights
+        losses *= (1.0 if weights is None else weights[some]) / self._whole
         return losses
 
     def errors_on_trial(self, blend: Blend) -> Array:

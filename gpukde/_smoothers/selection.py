@@ -56,7 +56,7 @@ def choose_window(window: FixedWindow, pairs: Pairs, spans: Host) -> Choice:
 
 
 class _Multiples:
-    """Of the bandwidths `start`, which are infinite for idle columns, each with every `min_rows`."""
+    """Of the bandwidths `start`, infinite for idle columns, each with every `min_rows`."""
 
     def __init__(self, window: FixedWindow, pairs: Pairs, ladder: Ladder, start: Host) -> None:
         self._used = used = np.flatnonzero(np.isfinite(start))

@@ -20,7 +20,7 @@ from .._model.images import Move
 from .._model.mixture import Mixture
 from .._model.shear import Shear
 from .._model.support import Support
-from .._readers.confine import find_images, wrapped_sample
+from .._readers.confine import find_images
 from .._readers.points.exact import all_rows
 from .estimate import StreamEstimate
 
@@ -89,7 +89,7 @@ class FixedState(NamedTuple):
         if self.shear is not None:
             sample = self.shear.mixture(plain).sample
         if self.support is not None:
-            sample = wrapped_sample(sample, self.support)
+            sample = self.support.wrap_rows(sample)
             state = state._with_images(plain._replace(sample=sample), self.support, scale)
         return state._replace(rows=self.rows.with_sample(sample, scale))
 
@@ -103,10 +103,9 @@ class FixedState(NamedTuple):
             pulls[:, number] = log + np.log(scale), abs(pull)
             level[axis].append(Move(0.0, bound, np.zeros(1)))
         images = find_images(plain, support, level)
-        for chunk in sample.chunks():
-            stream = stream.with_rows(
-                images.listed(backend, chunk).each_array(backend.to_host), scale
-            )
+        for chunk in sample.chunks() if any(images.moves) else []:
+            listed = images.that_matter().images(backend, chunk)
+            stream = stream.with_rows(listed.each_array(backend.to_host), scale)
         return self._replace(images=stream, pulls=_add_pulls(self.pulls, pulls))
 
     def merge(self, other: "FixedState") -> "FixedState":
