@@ -1,5 +1,6 @@
 """The one-call functions."""
 
+from dataclasses import replace
 from typing import Any
 
 from ._fit import Fit
@@ -14,6 +15,7 @@ def density(
     extent: Any = None,
     *,
     weights: Any = None,
+    counts: Any = None,
     bandwidth: Any = "auto",
     covariance: Any = None,
     adjust: float = 1.0,
@@ -60,6 +62,7 @@ def mode(
     x: Any,
     *,
     weights: Any = None,
+    counts: Any = None,
     bandwidth: Any = "auto",
     covariance: Any = None,
     adjust: float = 1.0,
@@ -97,6 +100,7 @@ def marginals(
     extent: Any = None,
     *,
     weights: Any = None,
+    counts: Any = None,
     bandwidth: Any = "auto",
     covariance: Any = None,
     adjust: float = 1.0,
@@ -131,6 +135,7 @@ def bandwidth(
     rule: str = "auto",
     *,
     weights: Any = None,
+    counts: Any = None,
     covariance: Any = None,
     adjust: float = 1.0,
     kernel: str = "gaussian",
@@ -151,9 +156,10 @@ def bandwidth(
     ----------
     x : array or data frame of shape (n,), (n, d) or (..., n, d)
     rule : str
-        "auto" follows the data, and survives outliers, rounding and tiny samples. "scott" and
-        "silverman" are rules of thumb. "sj" (Sheather-Jones) and "isj" (Botev) are for one
-        dimension. "lscv" and "mlcv" cross-validate the squared error and the likelihood.
+        "fixed", which is also what "auto" means here, follows the data, and survives outliers,
+        rounding and tiny samples. "scott" and "silverman" are rules of thumb. "sj" (Sheather-Jones)
+        and "isj" (Botev) are for one dimension. "lscv" and "mlcv" cross-validate the squared error
+        and the likelihood.
 
     The other options are those of `KDE`; `weights`, `groups` and `period` matter most.
 
@@ -165,7 +171,8 @@ def bandwidth(
     """
     if not isinstance(rule, str):
         raise TypeError(f"rule must be the name of a rule, not {rule!r}")
-    fit = Fit(x, Options.among({**locals(), "bandwidth": rule}), blocks=True)
+    options = Options.among({**locals(), "bandwidth": rule})
+    fit = Fit(x, replace(options, bandwidth="fixed") if options.adaptive else options, blocks=True)
     with fit.working():
         fit.check()
         return fit.layout.widths(fit.bandwidth)

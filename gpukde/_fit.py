@@ -14,6 +14,7 @@ from gpukde_kernels.rows import Array, Host
 from ._backends import load
 from ._feedback import warn
 from ._inputs.arrays import beside
+from ._inputs.counts import counted
 from ._inputs.layout import Layout
 from ._inputs.options import Options, refuse
 from ._inputs.points import read_points
@@ -35,6 +36,8 @@ from ._readers.plain import PlainDensity
 from ._readers.points.queries import Queries
 from ._results.grid import Grid
 
+MOST_PERIODS = 2  # of the adaptive estimate, as a tilted kernel's images multiply with each
+
 # Cross-validation reads estimates, so its rules join the others only here.
 _SEARCHES = {"lscv": cross_validation.lscv, "mlcv": cross_validation.mlcv}
 _bandwidth_by_rule = partial(choose.bandwidth_by_rule, rules=choose.RULES | _SEARCHES)
@@ -48,19 +51,22 @@ class Fit:
     """
 
     def __init__(self, x: Any, options: Options, copy: bool = False, blocks: bool = False) -> None:
+        def read(weights: Any) -> tuple[Sample, Layout]:
+            how = options.groups, options.backend, options.nan_policy, copy, blocks
+            name = "weights" if options.counts is None else "counts"
+            return read_sample(x, weights, *how, times=True, name=name)
+
         with scope_of(x):
-            self.sample, self.layout = read_sample(
-                x,
-                options.weights,
-                options.groups,
-                options.backend,
-                options.nan_policy,
-                copy,
-                blocks,
-                times=True,
-            )
-        self.options = replace(options, weights=None, groups=None) if copy else options
+            if options.counts is None:
+                self.sample, self.layout = read(options.weights)
+            else:
+                weights, squares = counted(x, options.weights, options.counts)
+                self.sample, self.layout = read(weights)
+                twin = shallow_copy(self.sample) if squares is weights else read(squares)[0]
+                self.sample.squares = twin
+        self.options = replace(options, weights=None, counts=None, groups=None) if copy else options
         self.covariance: Host | None = None
+        self._estimate: Density | None
         self._values: Host | None = None  # of the axes that have only one
         with self.working():
             self._settle(options)
@@ -75,6 +81,10 @@ class Fit:
             refuse("sphere", "dates or durations")
         self.sphere = None if options.sphere is None else Sphere.read(options.sphere, sample)
         empty = np.zeros(1, bool) if sample.members == 1 else sample.summary().weight == 0
+        periods = 0 if self.support is None else self.support.periodic.sum()
+        if options.adaptive and periods <= MOST_PERIODS:
+            self._adapt(empty)
+            return
         if isinstance(options.covariance, str):
             self.covariance = self._by_rule(choose.covariance_by_rule, options.covariance, empty)
         elif options.covariance is not None:
@@ -90,6 +100,22 @@ class Fit:
         self.bandwidth = self.sphere.checked(self.bandwidth) if self.sphere else self.bandwidth
         self._usable = ~np.isnan(self.bandwidth).any(axis=1)
         self._estimate = self._estimate_of(self._usable, self.bandwidth)
+
+    def _adapt(self, empty: Host) -> None:
+        # These import SciPy's special functions, which takes as long as all the rest of gpukde.
+        from ._model.adaptive import adapt
+        from ._readers.adaptive.density import AdaptiveDensity
+
+        sample, adjust = self.sample, self.options.adjust
+        self._usable = ~(empty | degenerate(sample).any(axis=1))
+        self.bandwidth, self._estimate = np.empty((sample.members, sample.d)), None
+        if not self._usable.all():  # a mode may still be found along the axes that vary
+            self.bandwidth = adjust * self._by_rule(_bandwidth_by_rule, "silverman", empty)
+            sample = sample.take(np.flatnonzero(self._usable))
+        if self._usable.any():
+            forms = adapt(sample, self.support, adjust)
+            self._estimate = AdaptiveDensity(sample, self.options, self.support, forms)
+            self.bandwidth[self._usable] = self._estimate.bandwidth
 
     def _by_rule(self, apply: Any, rule: str, empty: Host) -> Host:
         members = np.flatnonzero(~empty) if empty.any() else slice(None)
@@ -182,9 +208,11 @@ class Fit:
         values = np.full(self.bandwidth.shape, np.nan) if self._values is None else self._values
         known, result = ~np.isnan(values), values.copy()
         standing = np.where(known, self._stand_in(values), self.bandwidth)
-        partly = ~np.isnan(standing).any(axis=1) & ~known.all(axis=1)
+        partly = ~np.isnan(standing).any(axis=1) & ~known.all(axis=1) & ~self._usable
         if not (quietly and self.layout.batch):
-            self.check(partly | known.all(axis=1))
+            self.check(self._usable | partly | known.all(axis=1))
+        if self._estimate is not None:
+            result[self._usable] = self._estimate.mode()
         if (estimate := self._estimate_of(partly, standing)) is not None:
             result[partly] = np.where(known[partly], values[partly], estimate.mode())
         if self.support is not None:
@@ -267,7 +295,12 @@ def grid_of(
     groups = None if layout.groups is None else layout.groups.copy()
     labels = groups if layout.columns is None else layout.columns
     bandwidth = layout.widths(bandwidth.copy())
-    return Grid(axes, values, bandwidth, mass, plan, groups, layout.names, labels)
+    if outlines := estimate.outlines():
+        own = spread_out(np.arange(len(outlines), dtype=float))
+        outlines = [None if np.isnan(member) else outlines[int(member)] for member in own]
+    return Grid(
+        axes, values, bandwidth, mass, plan, groups, layout.names, labels, None, None, outlines
+    )
 
 
 def _scatter(xp: Any, array: Array, where: Array, filler: Any = np.nan) -> Array:

@@ -31,8 +31,11 @@ class KDE:
         If False, `x` and `weights` are used in place, and must not change afterwards.
     weights : array of shape (n,) or (..., n), optional
         Relative and not negative. A row of weight zero is as good as deleted.
+    counts : array of shape (n,) or (..., n), optional
+        Whole numbers: the same as repeating each row so many times.
     bandwidth : str, float or array of shape (d,) or (..., d)
-        The kernel's standard deviation in the data's units, or a rule: see `gpukde.bandwidth`.
+        "auto" adapts the kernels' width and shape to each region. Otherwise one kernel serves all
+        the rows: give its standard deviation in the data's units, or a rule of `gpukde.bandwidth`.
     covariance : str or array of shape (d, d), optional
         Instead of `bandwidth`: the covariance of a Gaussian kernel, or "scott" or "plugin".
     adjust : float
@@ -74,6 +77,7 @@ class KDE:
         *,
         copy: bool = True,
         weights: Any = None,
+        counts: Any = None,
         bandwidth: Any = "auto",
         covariance: Any = None,
         adjust: float = 1.0,
@@ -104,14 +108,17 @@ class KDE:
 
     @property
     def bandwidth(self) -> Any:
-        """The kernel's standard deviation along each axis: a float, or shape ``(..., d)``."""
+        """The kernel's standard deviation along each axis: a float, or shape ``(..., d)``.
+
+        For the adaptive estimate, it is the median over the kernels.
+        """
         with self._fit.working():
             self._fit.estimate()
             return self._fit.layout.widths(self._fit.bandwidth.copy())
 
     @property
     def covariance(self) -> Any:
-        """The kernel's covariance, of shape ``(..., d, d)``."""
+        """The kernel's covariance, ``(..., d, d)``. Unless given, it is `bandwidth` squared."""
         fit = self._fit
         with fit.working():
             fit.estimate()
@@ -135,18 +142,22 @@ class KDE:
         with self._fit.working():
             return self._fit.mode(quietly=True)
 
-    def modes(self, min_prominence: float = 0.01) -> Modes:
+    def modes(self, min_prominence: float | None = None) -> Modes:
         """Every peak, highest first, with the mass of its basin.
 
+        By default, the adaptive estimate keeps the peaks that stand out from sampling noise.
+
         A peak's prominence is its height above the highest saddle to a higher peak, as a share of
-        the highest density. One under `min_prominence` joins the peak across that saddle. Above
-        three dimensions, the peaks are those that mean shift reaches from the samples.
+        the highest density. One under `min_prominence` joins the peak across that saddle; under a
+        bandwidth or a rule, the default is 0.01. Above three dimensions, the peaks are those that
+        ascents reach from the samples.
         """
         fit = self._fit
         self._require_one_member("modes")
         if fit.options.kernel != "gaussian":
             refuse("modes", f"kernel={fit.options.kernel!r}")
-        if not (isinstance(min_prominence, Real) and 0 <= float(min_prominence) <= 1):
+        share = 0 if min_prominence is None else min_prominence
+        if not (isinstance(share, Real) and 0 <= float(share) <= 1):
             raise ValueError(f"min_prominence must be from 0 to 1, not {min_prominence!r}")
         with fit.working():
             return Modes(fit.estimate("modes").modes(min_prominence), fit.layout, fit.at_points)

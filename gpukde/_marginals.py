@@ -26,7 +26,8 @@ class Marginals:
         with device_scope(draws):
             self.draws = Draws.read(draws, options.backend)
         self.names, self.p = self.draws.names, self.draws.p
-        self._options = replace(options, weights=aligned(options.weights, draws, "weights"))
+        per_row = {n: aligned(getattr(options, n), draws, n) for n in ("weights", "counts")}
+        self._options = replace(options, **per_row)
         self._shared_extent = not isinstance(extent, Mapping) and extent is not None
         given = {"bounds": options.bounds, "period": options.period, "extent": extent}
         self._own = {name: self._per_column(option, name) for name, option in given.items()}

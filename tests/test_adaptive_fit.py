@@ -5,11 +5,14 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+import gpukde
 from gpukde._inputs.read import read_sample
 from gpukde._inputs.sample import Sample
 from gpukde._model.adaptive import adapt, condense
 from gpukde._model.support import Support
 from gpukde_kernels.rows import Rows
+
+from . import naive_adaptive
 
 z, z2 = np.random.default_rng(0).normal(size=(2, 2000))
 INF = np.inf
@@ -32,8 +35,12 @@ def fitted(x, weights=None, bounds=None, periodic=False, **options):
     return adapt(sample_of(x, weights), support, **options)[0]
 
 
+def logpdf(estimate, x):
+    return naive_adaptive.Exact(estimate).logpdf(x)
+
+
 def pdf(estimate, x):
-    return np.exp(estimate.logpdf(np.reshape(x, (-1, len(estimate.warps))).astype(float)))
+    return np.exp(logpdf(estimate, x))
 
 
 def distance(estimate, truth, low, high):
@@ -99,7 +106,7 @@ def test_a_found_edge_is_soft():
     estimate = fitted(rng().exponential(size=5000))
     assert pdf(estimate, 0.01) == pytest.approx(1, abs=0.08)
     assert peaks(estimate, -1, 7) == 1
-    assert -40 < estimate.logpdf(np.array([[-1.0]])) < -10
+    assert -40 < logpdf(estimate, -1.0) < -10
 
 
 def test_declared_bounds():
@@ -129,7 +136,7 @@ def test_ridges():
         (np.c_[z, z + 0.01 * z2], stats.norm.logpdf([z, z2]).sum(0) - np.log(0.01)),
         (np.c_[z, z**2 + 0.1 * z2], stats.norm.logpdf([z, z2]).sum(0) - np.log(0.1)),
     ]:
-        assert fitted(x[:1500]).logpdf(x[1500:]).mean() > truth[1500:].mean() - 0.2
+        assert logpdf(fitted(x[:1500]), x[1500:]).mean() > truth[1500:].mean() - 0.2
 
 
 def test_a_point_mass_leaves_the_rest_alone():
@@ -163,7 +170,7 @@ def test_copies_do_not_vouch_for_each_other(copies):
 def test_counts_are_repeated_rows_and_weights_have_no_scale():
     x, at = claw(5000).round(1), np.linspace(-3, 3, 50)
     values, counts = np.unique(x, return_counts=True)
-    table = fitted(values, counts, squares=sample_of(values, counts))
+    table = gpukde.KDE(values, counts=counts)._fit.estimate().forms[0]
     assert pdf(table, at) == pytest.approx(pdf(fitted(x), at))
     assert pdf(fitted(x, np.full(5000, 1e-30)), at) == pytest.approx(pdf(fitted(x), at))
     tilted = fitted(2 * z, np.exp(-2 * (2 * z - 2) ** 2 + z**2 / 2))
@@ -181,7 +188,7 @@ def test_row_order_shift_and_scale_change_nothing(x):
 @pytest.mark.parametrize("shape", [(2, 1), (5, 1), (3, 2), (30, 5), (60, 50)])
 def test_few_rows(shape):
     x = rng().normal(size=(2, *shape))
-    assert fitted(x[0]).logpdf(x[1]).mean() > -5 * shape[1]
+    assert logpdf(fitted(x[0]), x[1]).mean() > -5 * shape[1]
 
 
 def test_blobs_in_many_dimensions():

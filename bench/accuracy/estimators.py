@@ -8,15 +8,12 @@ import numpy as np
 from scipy.interpolate import RegularGridInterpolator
 
 import gpukde
-from gpukde._inputs.read import read_sample
-from gpukde._model.adaptive import adapt
 
 from .truths import Array, Density
 
 
 def adaptive(x: Array) -> Density:
-    (estimate,) = adapt(read_sample(x)[0], None)
-    return lambda points: np.exp(estimate.logpdf(points))
+    return gpukde.KDE(x).pdf
 
 
 def fixed(x: Array) -> Density:

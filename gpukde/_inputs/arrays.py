@@ -186,15 +186,17 @@ def batch_and_length(shape: tuple[int, ...]) -> tuple[tuple[int, ...], int]:
     return shape[:-2], shape[-2]
 
 
-def read_weights(weights: Any, table: Table, batch: tuple[int, ...], n: int) -> Array | None:
+def read_weights(
+    weights: Any, table: Table, batch: tuple[int, ...], n: int, name: str = "weights"
+) -> Array | None:
     """One per row of the table, with zero for masked rows."""
     if weights is None:
         return None if table.masked is None else ~table.masked
     array = numbers(weights.filled(0) if np.ma.isMaskedArray(weights) else weights, "weights")
     if array.shape not in ((n,), (*batch, n)):
         raise ValueError(
-            f"weights has the wrong length: shape {array.shape} for x of shape {table.shape}; "
-            "pass one weight per row"
+            f"{name} has the wrong length: shape {array.shape} for x of shape {table.shape}; "
+            "pass one per row"
         )
     if array.size < len(table.columns[0]):
         array = array[None].repeat(math.prod(batch), axis=0)

@@ -23,6 +23,7 @@ class Options:
     """See `KDE` for what each one means."""
 
     weights: Any = None
+    counts: Any = None
     bandwidth: Any = "auto"
     covariance: Any = None
     adjust: float = 1.0
@@ -84,6 +85,13 @@ class Options:
             or (self.covariance is not None and "covariance")
         ):
             refuse("sphere", str(other))
+
+    @property
+    def adaptive(self) -> bool:
+        """Whether "auto" means the adaptive estimate, and not the fixed rule."""
+        auto = isinstance(self.bandwidth, str) and self.bandwidth == "auto"
+        plain = self.covariance is not None or self.sphere is not None or self.classic
+        return auto and self.kernel == "gaussian" and not plain
 
     @property
     def classic(self) -> str:

@@ -118,13 +118,13 @@ class PiecedSample(Sample):
             lambda block: reduce(merge, map(function, _pieces(steps, block))), merge, MOST_THREADS
         )
 
-    def take(self, members: Host | slice) -> Sample:
-        taken = super().take(members)
+    def _take(self, members: Host | slice) -> Sample:
+        taken = super()._take(members)
         if isinstance(taken, PiecedSample):
             taken._source = self._source.take(members)
         return taken
 
-    def summarize(self, window: Window | None = None) -> Summary:
+    def _summarize(self, window: Window | None) -> Summary:
         return self.reduce(lambda piece: piece.summarize(window), _add_summaries)
 
     def _spread(self, lattice: Lattice, *how: Any) -> tuple[Array, Tally]:
@@ -227,6 +227,10 @@ def mapped(sample: Sample, change: Callable[[Chunk], Chunk]) -> Sample:
 
 def remapped(sample: Sample, change: Remap) -> Sample:
     """The same for a change that is a primitive."""
+    return sample.alike(partial(_remapped_sample, change))
+
+
+def _remapped_sample(change: Remap, sample: Sample) -> Sample:
     sample.check()
     sample, step = in_pieces(sample), partial(_remapped, change)
     if isinstance(sample, PiecedSample):

@@ -44,10 +44,12 @@ def read_sample(
     copy: bool = False,
     blocks: bool = False,
     times: bool = False,
+    name: str = "weights",
 ) -> tuple[Sample, Layout]:
     """With `blocks`, the caller can work on a sample in pieces, such as Dask input.
 
     With `times` it takes dates and durations, and passes options and results through the layout.
+    `name` is what an error calls the weights.
     """
     check_choice("nan_policy", nan_policy, ("raise", "omit"))
     x, weights, groups = map(pooled, (x, weights, groups))
@@ -62,7 +64,7 @@ def read_sample(
     columns, device = table.columns, not isinstance(table.columns[0], np.ndarray)
     if weights is not None:
         weights = aligned(weights, x, "weights")
-    weights = read_weights(weights, table, batch, n)
+    weights = read_weights(weights, table, batch, n, name)
     backend = choose(backend, device, len(columns[0]), len(columns))
     scalar = len(table.shape) == 1 or (isinstance(x, Batch) and len(columns) == 1)
     layout = Layout(batch, scalar, device, table.names, table.masked, integers=table.integers)

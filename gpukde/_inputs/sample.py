@@ -32,8 +32,11 @@ class NothingLeft(ValueError):
 class Sample:
     """The rows of one or more members, in place, and the passes that can be made over them.
 
-    It remembers its summary, and whether its rows have been checked.
+    It remembers its summary, and whether its rows have been checked. Where rows stand for
+    several copies, `squares` has the same rows, weighted by the sum of the copies' squared weights.
     """
+
+    squares: "Sample | None" = None
 
     def __init__(
         self,
@@ -97,7 +100,20 @@ class Sample:
         return function(self)
 
     def summarize(self, window: Window | None = None) -> Summary:
+        found = self._summarize(window)
+        if self.squares is None:
+            return found
+        self.squares.check()
+        return found._replace(squared_weight=self.squares.summarize(window).weight)
+
+    def _summarize(self, window: Window | None) -> Summary:
         return self.backend.summarize(self.rows, window)
+
+    def alike(self, change: Callable[["Sample"], "Sample"]) -> "Sample":
+        """A new sample that `change` makes of this one row for row, with its `squares`."""
+        result = change(self)
+        result.squares = self.squares and change(self.squares)
+        return result
 
     def spread(
         self,
@@ -143,6 +159,9 @@ class Sample:
         """These members, in ascending order, with no copy of their rows."""
         if isinstance(members, slice) and members == slice(None):
             return self
+        return self.alike(lambda sample: sample._take(members))
+
+    def _take(self, members: Host | slice) -> "Sample":
         summary = Summary(*(part[members] for part in self.summary()))
         return self._derive(lambda rows: rows.take(members), summary)
 
@@ -156,6 +175,9 @@ class Sample:
         return self.with_columns([axis])
 
     def with_columns(self, axes: list[int]) -> "Sample":
+        return self.alike(lambda sample: sample._with_columns(axes))
+
+    def _with_columns(self, axes: list[int]) -> "Sample":
         summary = Summary(*(p[:, axes] if p.ndim > 1 else p for p in self.summary()))
         return self._derive(
             lambda rows: rows._replace(columns=tuple(rows.columns[axis] for axis in axes)), summary

@@ -13,6 +13,7 @@ class Plan(NamedTuple):
         "binned": spread to a working grid, then filtered. "direct": each kernel added to the nodes
         that it reaches. "moments", "counts": exact, from sums per cell. "exact": every kernel at
         every node. "box": box passes. "points": the nodes evaluated as by `KDE.pdf`.
+        "adaptive": the adaptive estimate, whose groups of kernels are each summed in their own way.
     shape : tuple of int
         Of the working grid.
     order : int or None

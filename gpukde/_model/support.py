@@ -86,6 +86,15 @@ class Support(NamedTuple):
             for x, low, high, periodic in zip(columns, *self, strict=True)
         ]
 
+    def within_one_period(self, box: Window) -> Window:
+        """The box, cut to the bounds, and to at most a period that starts in the reported one."""
+        low, high = self.box(len(box[0]))
+        start, stop = np.where(np.isfinite(box), box, (low, high))
+        length = np.clip(stop - start, 0, high - low)
+        start = np.stack(self.wrap(start.T, np), axis=-1)
+        within = np.where(self.periodic, (start, start + length), np.clip(box, low, high))
+        return within[0], within[1]
+
     def wrap_rows(self, sample: Sample, start: Host | None = None) -> Sample:
         """Into the reported period, or into the one from each member's `start`."""
         start, summary = self.box(sample.members)[0] if start is None else start, sample.summary()

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpukde_kernels.rows import Array, Chunk
 
+from .._inputs.sample import Sample
 from .._model.images import Images, Move
 from .estimate import Estimate
 from .points.density import PointDensity
@@ -30,9 +31,10 @@ def _left_out(estimate: Estimate, rows: Chunk) -> Array:
     queries = estimate.local(Queries(tuple(rows.columns), sample.counts))
 
     own = _own_heights(estimate, images, rows._replace(columns=list(queries.columns)))
-    logs, lonely = points.logs_without(queries, own, estimate.options.tol)
+    one = _share_of_one_copy(sample, rows)
+    logs, lonely = points.logs_without(queries, own * one, estimate.options.tol)
     if len(lonely):
-        logs[lonely] = -np.inf
+        logs[lonely] = -np.inf if sample.squares is None else xp.log(own * (1 - one))[lonely]
         listed = images is not None and points.mixture.images is None
         for source in _each_image(estimate) if listed else [_gathered(points)]:
             ends = source.mixture.sample.rows.last - sample.counts.cumsum()
@@ -42,21 +44,28 @@ def _left_out(estimate: Estimate, rows: Chunk) -> Array:
 
     member = rows.member if sample.members > 1 else 0
     logs += backend.asarray(points.mixture.log_gain())[member]
-    logs -= xp.log(_share_of_the_others(estimate, rows, member))
+    logs -= xp.log(_share_of_the_others(estimate, rows, member, one))
     if support is not None and (excluded := support.excludes(rows.columns)) is not None:
         logs[excluded & (False if rows.weights is None else rows.weights == 0)] = -np.inf
     return logs
 
 
-def _share_of_the_others(estimate: Estimate, rows: Chunk, member: Array) -> Array:
+def _share_of_one_copy(sample: Sample, rows: Chunk) -> Array:
+    if sample.squares is None or rows.weights is None:
+        return 1.0
+    shares = sample.squares.whole().weights / rows.weights / rows.weights
+    return sample.xp.where(shares < 0.75, shares, 1.0)  # or rounding would leave a part behind
+
+
+def _share_of_the_others(estimate: Estimate, rows: Chunk, member: Array, one: Array) -> Array:
     sample = estimate.sample
     whole = sample.backend.asarray(sample.summary().weight)[member]
     if rows.weights is None:
         return 1 - 1 / whole
     # Beside one row that holds nearly all the weight, a subtraction would leave nothing.
-    light = rows.weights <= 0.75 * whole
+    light = rows.weights * one <= 0.75 * whole
     rest = sample.backend.asarray(sample.sum_by_member(rows, rows.weights * light))[member]
-    return sample.xp.where(light, whole - rows.weights, rest) / whole
+    return sample.xp.where(light, whole - rows.weights * one, rest) / whole
 
 
 def _own_heights(estimate: Estimate, images: Images | None, rows: Chunk) -> Array:

@@ -11,10 +11,12 @@ from gpukde_kernels.rows import Array, Host
 
 from .._inputs.sample import Result, Sample, Window
 from .._lattice.record import Plan
+from .._model.support import Support
 from .grids.binned import Gridded
 from .grids.extent import Nodes
 from .points.queries import Queries
 
+USUAL_PROMINENCE = 0.01  # of a plain estimate's peaks
 NODES_AT_ONCE = 1 << 21  # of a grid that is evaluated as points
 
 
@@ -34,6 +36,7 @@ class Reader:
 
     sample: Sample
     bandwidth: Host  # (members, d)
+    support: Support | None = None
     _built: dict[Any, Any]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -44,6 +47,17 @@ class Reader:
         if name not in self._built:
             self._built[name] = build()
         return self._built[name]
+
+    def outlines(self) -> Sequence[Any] | None:
+        """Per member, what a plot can evaluate, if evenly spaced nodes may miss its shape."""
+        return None
+
+    def domain(self) -> tuple[Window, Host]:
+        """The support's box, and which of its axes are periodic."""
+        if self.support is None:
+            endless = np.full(self.bandwidth.shape, np.inf)
+            return (-endless, endless), np.zeros(self.sample.d, bool)
+        return self.support.box(self.sample.members), self.support.periodic
 
     def density(self, queries: Queries, log: bool = False) -> Array:
         raise NotImplementedError
@@ -72,6 +86,8 @@ class Density(Protocol):
 
     def grid(self, nodes: Nodes) -> Gridded: ...
 
+    def outlines(self) -> Sequence[Any] | None: ...
+
     def density(self, queries: Queries, log: bool = False) -> Array: ...
 
     def logs_at_samples(self, leave_one_out: bool) -> Array:
@@ -80,8 +96,8 @@ class Density(Protocol):
     def mode(self) -> Host:
         """`(members, d)`."""
 
-    def modes(self, min_prominence: float) -> FoundModes:
-        """Of a single member."""
+    def modes(self, min_prominence: float | None) -> FoundModes:
+        """Of a single member. None asks for the estimate's own test of a peak."""
 
     def cdf(self, queries: Queries) -> Array: ...
 
@@ -90,7 +106,7 @@ class Density(Protocol):
     def draw(self, count: int, rng: np.random.Generator) -> Host:
         """`(count, d)`, from a single member."""
 
-    def levels(self, masses: Host) -> Host:
+    def levels(self, masses: Host, /) -> Host:
         """`(members, masses)`: the heights above which the density has these masses."""
 
     def probability(self, box: Window) -> Host:

@@ -1,5 +1,8 @@
 """An estimate as a probability distribution: its integral, quantiles, draws and level sets."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from gpukde_kernels.rows import Array, Host
@@ -45,7 +48,6 @@ def _weight_below(estimate: Estimate) -> tuple[WeightBelow, Array]:
 
 
 def ppf(estimate: Estimate, levels: Queries) -> Array:
-    """By cutting a bracket into parts, to well within what the distribution function resolves."""
     backend, xp, mixture = estimate.sample.backend, estimate.sample.xp, estimate.mixture()
     (q,), member, summary = levels.columns, levels.member(backend), mixture.sample.summary()
     reach, box = mixture.width * mixture.kernel.reach(1e-16), estimate.domain()[0]
@@ -53,19 +55,32 @@ def ppf(estimate: Estimate, levels: Queries) -> Array:
     ends = bracket if mixture.kernel.compact else box
     low, high, least, most = (backend.asarray(side[:, 0])[member] for side in (*bracket, *ends))
     close = backend.asarray(0.01 * mixture.tol * np.minimum(mixture.width, bracket[1] - bracket[0]))
-    close = close[member, 0]
+
+    def below(points: Array, trials: int) -> Array:
+        return cdf(estimate, Queries((points,), levels.counts * trials))
+
+    middle = inverted(xp, below, q, low, high, close[member, 0])
+    return xp.where(q == 0, least, xp.where(q == 1, most, xp.where(xp.isnan(q), np.nan, middle)))
+
+
+def inverted(
+    xp: Any, below: Callable[[Array, int], Array], q: Array, low: Array, high: Array, close: Array
+) -> Array:
+    """Where `below` is `q`, by cutting each bracket into parts until its ends are `close`.
+
+    `below` takes the points to try, and how many there are for each level.
+    """
     trials = min(63, TRIALS_AT_ONCE // len(q)) | 1  # odd, so that the middle is among them
     along, each = xp.arange(trials + 2) / (trials + 1), xp.arange(len(q))
     while True:
         middle = low / 2 + high / 2
         if not bool(((high - low > close) & (low < middle) & (middle < high)).any()):
-            break
+            return middle
         marks = low[:, None] * (1 - along) + high[:, None] * along
         marks = xp.clip(marks, low[:, None], high[:, None])
-        tried = Queries((marks[:, 1:-1].ravel(),), levels.counts * trials)
-        under = (cdf(estimate, tried).reshape(-1, trials) < q[:, None]).sum(axis=1)
+        shares = below(marks[:, 1:-1].ravel(), trials).reshape(-1, trials)
+        under = (shares < q[:, None]).sum(axis=1)
         low, high = marks[each, under], marks[each, under + 1]
-    return xp.where(q == 0, least, xp.where(q == 1, most, xp.where(xp.isnan(q), np.nan, middle)))
 
 
 def draw(estimate: Estimate, count: int, rng: np.random.Generator) -> Host:

@@ -176,13 +176,6 @@ class Estimate(Reader):
             return Nodes(*extent, sizes or default_size(extent, self.bandwidth))
         return default_nodes(self.sample, self.bandwidth, sizes, *self.domain())
 
-    def domain(self) -> tuple[Window, Host]:
-        """The support's box, and which of its axes are periodic."""
-        if self.support is None:
-            endless = np.full(self.bandwidth.shape, np.inf)
-            return (-endless, endless), np.zeros(self.sample.d, bool)
-        return self.support.box(self.sample.members), self.support.periodic
-
     def grid(self, nodes: Nodes) -> Gridded:
         extent = nodes.low, nodes.high
         if self.shear is not None:
@@ -235,18 +228,9 @@ class Estimate(Reader):
         whole_periods = bool(np.isinf(open_ended)[..., self.domain()[1]].all())
         return whole_periods and plainly_inside(plain._replace(tol=0.3 * plain.tol), open_ended)
 
-    def within_one_period(self, box: Window) -> Window:
-        """The box, cut to the bounds, and to at most a period that starts in the reported one."""
-        (low, high), periodic = self.domain()
-        assert self.support is not None
-        start, stop = np.where(np.isfinite(box), box, (low, high))
-        length = np.clip(stop - start, 0, high - low)
-        start = np.stack(self.support.wrap(start.T, np), axis=-1)
-        within = np.where(periodic, (start, start + length), np.clip(box, low, high))
-        return within[0], within[1]
-
     def _mass_of_one_period(self, extent: Window) -> Host:
-        box = self.within_one_period(extent)
+        assert self.support is not None
+        box = self.support.within_one_period(extent)
         return mass_inside(
             self._normalized(with_images(self.plain, self.images(region=box), True)), box
         )

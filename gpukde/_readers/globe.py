@@ -20,7 +20,7 @@ from .._model.support import Support
 from .basins.find import FINEST_TOL
 from .basins.terrain import Terrain
 from .basins.walks import Walks
-from .density import Reader
+from .density import USUAL_PROMINENCE, Reader
 from .grids.binned import Gridded
 from .grids.extent import PADDING, Nodes, default_size
 from .peaks.climb import LogHeights
@@ -120,7 +120,8 @@ class SphereDensity(Reader):
         members = in_steps(range(self.sample.members))
         return np.stack([_Surface(self._mixture(m), self.sphere).highest() for m in members])
 
-    def modes(self, min_prominence: float) -> "SphereModes":
+    def modes(self, min_prominence: float | None) -> "SphereModes":
+        min_prominence = USUAL_PROMINENCE if min_prominence is None else min_prominence
         mixture = self._mixture(0)
         tol = min(mixture.tol, max(min_prominence / 10, FINEST_TOL))
         surface = _Surface(mixture._replace(tol=tol), self.sphere)

@@ -22,7 +22,8 @@ def probability(estimate: Estimate, box: Window) -> Host:
         return mass_inside(plain, box, partial(_tilted_shares, estimate, box, plain.tol))
     if estimate.support is None:
         return mass_inside(plain, box)
-    share = _confined_shares(estimate, estimate.within_one_period(box), list(range(sample.d)))
+    box = estimate.support.within_one_period(box)
+    share = _confined_shares(estimate, box, list(range(sample.d)))
 
     def weight_inside(chunk: Chunk) -> Host:
         shares = share(chunk) * (1.0 if chunk.weights is None else chunk.weights)

@@ -10,6 +10,7 @@ from .._inputs.sample import Window
 from . import distribution, integrals
 from .at_samples import log_density_at_samples
 from .basins.find import Basins
+from .density import USUAL_PROMINENCE
 from .estimate import Estimate
 from .points.queries import Queries
 
@@ -18,7 +19,8 @@ class PlainDensity(Estimate):
     def logs_at_samples(self, leave_one_out: bool) -> Array:
         return log_density_at_samples(self, leave_one_out)
 
-    def modes(self, min_prominence: float) -> Basins:
+    def modes(self, min_prominence: float | None) -> Basins:
+        min_prominence = USUAL_PROMINENCE if min_prominence is None else min_prominence
         return Basins(self, min_prominence)
 
     def cdf(self, queries: Queries) -> Array:

@@ -33,6 +33,8 @@ class Grid:
         The names of the axes, from the data frame's columns.
     labels : sequence or None
         The name of each member: its group, or its column in `marginals`.
+    lower, upper : arrays like `values`, or None
+        The ends of the pointwise band, if `confidence` was given.
     """
 
     axes: tuple[Array, ...]
@@ -43,6 +45,9 @@ class Grid:
     groups: Host | None = None
     names: tuple[str, ...] | None = None
     labels: Any = None
+    lower: Array = None
+    upper: Array = None
+    _outlines: Sequence[Any] | None = None  # per member: see `Reader.outlines`
 
     @classmethod
     def joined(
@@ -60,7 +65,11 @@ class Grid:
         names = "values", "bandwidth", "mass"
         joined = {name: join([getattr(grid, name) for grid in grids]) for name in names}
         axes = grids[0].axes if shared else (join(nodes),)
-        return replace(grids[0], axes=axes, labels=labels, **joined)
+        outlines = [None] * p
+        for own, grid in zip(places, grids, strict=True):
+            for place, outline in zip(own, grid._outlines or (), strict=False):
+                outlines[place] = outline
+        return replace(grids[0], axes=axes, labels=labels, _outlines=outlines, **joined)
 
     def __repr__(self) -> str:
         d, mass = len(self.axes), on_host(self.mass)

@@ -115,11 +115,11 @@ class StreamEstimate(Estimate):
 
     def _boxes(self, extent: Window) -> list[Window]:
         """The parts of the support in the extent, of which at most one period counts."""
-        if self._stored is None:
+        if self._stored is None or self.support is None:
             return [extent]
         along = []
         for start, stop, _, high, periodic in zip(
-            *np.vstack(self.within_one_period(extent)), *self._stored, strict=True
+            *np.vstack(self.support.within_one_period(extent)), *self._stored, strict=True
         ):
             if periodic:
                 start, stop = start % high, start % high + stop - start

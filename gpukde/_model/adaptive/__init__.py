@@ -22,12 +22,7 @@ from .form import Adaptive
 __all__ = ["Adaptive", "adapt"]
 
 
-def adapt(
-    sample: Sample, support: Support | None, adjust: float = 1.0, squares: Sample | None = None
-) -> list[Adaptive]:
-    """The estimate of each member. None may have a constant column; see `condense` too."""
+def adapt(sample: Sample, support: Support | None, adjust: float = 1.0) -> list[Adaptive]:
+    """The estimate of each member. None may have a constant column."""
     members = [slice(m, m + 1) for m in range(sample.members)]
-    return [
-        fit(condense(sample.take(member), support, squares and squares.take(member)), adjust)
-        for member in in_steps(members)
-    ]
+    return [fit(condense(sample.take(member), support), adjust) for member in in_steps(members)]

@@ -56,25 +56,19 @@ class Condensed(NamedTuple):
         return np.bincount(self.groups[axis], atom * atom.cumsum()).astype(int)[self.index[axis]]
 
 
-def condense(sample: Sample, support: Support | None, squares: Sample | None = None) -> Condensed:
-    """Of a single member, no column of which is constant.
-
-    For rows that come with counts, the sample's weights are `counts * weights`, and `squares` has
-    the same rows with the weights `counts * weights**2`.
-    """
+def condense(sample: Sample, support: Support | None) -> Condensed:
+    """Of a single member, no column of which is constant."""
     low, high = np.full(sample.d, -np.inf), np.full(sample.d, np.inf)
     period = np.zeros(sample.d)
     if support is not None:
         period = np.where(support.periodic, support.high - support.low, 0)
         low, high = np.where(support.periodic, (low, high), (support.low, support.high))
-    summary = sample.summary()
+    summary, squares = sample.summary(), sample.squares
     if sample.sortable(MOST_ROWS.get(sample.d, MOST_WIDE_ROWS)).all():
         x, weights = sample.nearby().on_host()
         own = weights**2 if squares is None else squares.nearby().on_host()[1]
         return from_rows(x, weights, own, low, high, period)
-    draw = (
-        summary.squared_weight if squares is None else squares.summary().weight
-    ) / summary.weight
+    draw = summary.squared_weight / summary.weight
     return _from_passes(sample, float(draw[0]), low, high, period)
 
 

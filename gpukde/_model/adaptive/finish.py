@@ -1,12 +1,11 @@
 """From condensed rows to the adaptive estimate: warp, guide, smooth."""
 
 import numpy as np
-from scipy.special import ndtr
 
 from gpukde_kernels.rows import Host
 
 from .condense import Condensed
-from .form import Adaptive, Component, Kernels
+from .form import Adaptive, Component, Kernels, warped_box
 from .guide import Normals
 from .search import WARP_PRICE, Attempt, Search
 from .smoothing import BLENDS, Points, best_width
@@ -36,6 +35,8 @@ def fit(rows: Condensed, adjust: float = 1.0) -> Adaptive:
     # Beyond an edge the warp has a tail of its own, and a wide kernel would show as a hook.
     low, high = np.isfinite([warp.edges for warp in best.warps]).T
     widths = np.array([STRAY_WIDTH, STRAY_WIDTH / 2, 1])[low.astype(int) + high]
+    turn = rows.period / [warp.scale for warp in best.warps]
+    widths = np.where(turn > 0, np.minimum(widths, turn / 2), widths)  # which is flat enough
     centre = (STRAY_WIDTH - 1) * (low.astype(float) - high)
     wide = Kernels(centre[None], np.array([stray]), np.diag(widths**2))
     bounded = _within_bounds([*components, Component(wide)], best.warps, rows)
@@ -74,7 +75,7 @@ class _Finish:
         covariance = (PLAIN_WIDTH * adjust) ** 2 * scott * (shape + 0.3 * np.eye(d))
         centres = self.z[:, : len(rows.weights)].T
         kernels = Kernels(centres, mass / rows.size * rows.weights, covariance)
-        return Component(None, kernels, 1.0, rows.size)
+        return Component(None, kernels, 1.0, rows.size, _one_draw(rows))
 
     def component(self, k: int, adjust: float, mass: float) -> Component:
         weight, mean, covariance, size = (part[k] for part in self.normals)
@@ -98,7 +99,12 @@ class _Finish:
             return Component(normal, size=size)
         pull = (1 - width**2) ** 0.5
         centres, own = mean + pull * (z.T - mean), own * (weight * blend / own.sum())
-        return Component(normal, Kernels(centres, own, (width**2 + extra) * covariance), pull, size)
+        detail = Kernels(centres, own, (width**2 + extra) * covariance)
+        return Component(normal, detail, pull, size, _one_draw(self.rows)[row])
+
+
+def _one_draw(rows: Condensed) -> Host:
+    return np.minimum(rows.squares / rows.weights**2, 1)
 
 
 def _simplified(normals: Normals, warps: tuple[Warp, ...], price: float) -> Normals:
@@ -129,17 +135,14 @@ def _within_bounds(
     components: list[Component], warps: tuple[Warp, ...], rows: Condensed
 ) -> tuple[Component, ...]:
     """Scale each group of kernels so that its weight lies inside the bounds."""
-    box = np.stack([rows.low, rows.high], axis=1)
+    box = warped_box(warps, rows.low, rows.high)
     if not np.isfinite(box).any():
         return tuple(components)
-    for ends, warp in zip(box, warps, strict=True):
-        ends[np.isfinite(ends)] = warp.forward(ends[np.isfinite(ends)])[0]
 
     def scaled(group: Kernels | None) -> Kernels | None:
         if group is None:
             return None
-        below = ndtr((box.T[:, None] - group.centres) / np.sqrt(group.covariance.diagonal()))
-        inside = group.weights @ (below[1] - below[0]).prod(axis=1) / group.weights.sum()
+        inside = group.weights @ group.inside(box) / group.weights.sum()
         return group._replace(weights=group.weights / max(inside, 1e-3))
 
     return tuple(

@@ -9,17 +9,16 @@ all shifts of `x_j` by whole periods. The weights add up to a little over 1 wher
 some of the kernels' mass.
 """
 
-import itertools
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from gpukde_kernels.rows import Host
 
+from ..boxes import normals_inside
 from .warp import Warp
 
-TERMS_AT_ONCE = 1 << 18
+CUT_ERROR = 1e-4  # in the share of a tilted kernel that lies within three or more bounds
 
 
 class Kernels(NamedTuple):
@@ -29,14 +28,9 @@ class Kernels(NamedTuple):
     weights: Host
     covariance: Host  # (d, d)
 
-    def log_density(self, z: Host) -> Host:
-        factor = np.linalg.cholesky(self.covariance)
-        whiten, middle = np.linalg.inv(factor).T, self.centres[self.weights.argmax()]
-        t, centres = (z - middle) @ whiten, (self.centres - middle) @ whiten
-        heights = np.log(self.weights) - (centres**2).sum(axis=1) / 2
-        parts = np.array_split(t, 1 + len(t) * len(centres) // TERMS_AT_ONCE)
-        sums = np.concatenate([_log_sum(part @ centres.T + heights) for part in parts])
-        return sums - (t**2).sum(axis=1) / 2 - np.log(math.tau**0.5 * factor.diagonal()).sum()
+    def inside(self, box: Host) -> Host:
+        """Each kernel's share within `(2, d)` limits."""
+        return normals_inside(self.centres, self.covariance, box[0], box[1], CUT_ERROR)
 
 
 class Component(NamedTuple):
@@ -46,6 +40,7 @@ class Component(NamedTuple):
     detail: Kernels | None = None  # centred at `mean + pull * (row - mean)`
     pull: float = 0.0
     size: float = 0.0  # the effective number of rows that it was fitted to
+    one_draw: Host = None  # the share of each of the detail's kernels that one draw makes up
 
 
 class Adaptive(NamedTuple):
@@ -61,23 +56,49 @@ class Adaptive(NamedTuple):
     def groups(self) -> list[Kernels]:
         return [group for part in self.components for group in part[:2] if group is not None]
 
-    def logpdf(self, x: Host) -> Host:
-        """The formula, summed directly on the host, at finite `(m, d)` points."""
-        middle, periodic = np.array([warp.centres[0] for warp in self.warps]), self.period > 0
-        x = x - self.period * np.rint((x - middle) / np.where(periodic, self.period, np.inf))
-        mapped = [warp.forward(axis) for warp, axis in zip(self.warps, x.T, strict=True)]
-        z, log_slopes = np.transpose(mapped, (1, 2, 0))
-        turn = self.period / [warp.scale for warp in self.warps]
-        result = np.full(len(x), -np.inf)
-        for group in self.groups:
-            reach = abs(group.centres).max(axis=0) + 7 * np.sqrt(group.covariance.diagonal())
-            turns = np.ceil(reach / np.where(periodic, turn, np.inf)).astype(int)
-            for image in itertools.product(*(range(-k, k + 1) for k in turns)):
-                result = np.logaddexp(result, group.log_density(z + turn * image))
-        inside = ((x >= self.low) & (x <= self.high)).all(axis=1)
-        return np.where(inside, result + log_slopes.sum(axis=1), -np.inf)
+    @property
+    def turn(self) -> Host:
+        """The periods in the warped space."""
+        return self.period / [warp.scale for warp in self.warps]
+
+    def warped(self, axis: int, x: Host) -> tuple[Host, Host]:
+        """`T(x)`, within half a turn of 0, and `log T'(x)`, which is -inf beyond a bound."""
+        warp, period = self.warps[axis], self.period[axis]
+        if period:
+            x = x - period * np.rint((x - warp.centres[0]) / period)
+        z, log_slope = warp.forward(x)
+        return z, np.where((x < self.low[axis]) | (x > self.high[axis]), -np.inf, log_slope)
+
+    def back(self, z: Host) -> Host:
+        """Of `(d, m)` points."""
+        return np.array([warp.back(along) for warp, along in zip(self.warps, z, strict=True)])
+
+    def kernels_at(self, fractions: Host) -> tuple[Host, Host]:
+        """The group and the centre of the kernels that lie these fractions through the weight."""
+        centres, weights, _ = zip(*self.groups, strict=True)
+        after = np.concatenate(weights).cumsum()
+        index = after[:-1].searchsorted(fractions * after[-1], side="right")
+        ends = np.cumsum([len(own) for own in weights])
+        return ends.searchsorted(index, side="right"), np.concatenate(centres)[index]
+
+    def along(self, axes: list[int]) -> "Adaptive":
+        """Without the other axes. A kernel weighs what it leaves within their bounds."""
+        box = warped_box(self.warps, self.low, self.high)
+        box[:, axes] = [[-np.inf], [np.inf]]
+
+        def cut(group: Kernels | None) -> Kernels | None:
+            return group and Kernels(
+                group.centres[:, axes],
+                group.weights * np.maximum(group.inside(box), 1e-30),
+                group.covariance[np.ix_(axes, axes)],
+            )
+
+        parts = [c._replace(normal=cut(c.normal), detail=cut(c.detail)) for c in self.components]
+        warps, atoms = (tuple(each[axis] for axis in axes) for each in (self.warps, self.atoms))
+        ends = self.low[axes], self.high[axes], self.period[axes]
+        return Adaptive(warps, tuple(parts), *ends, self.size, atoms)
 
 
-def _log_sum(terms: Host) -> Host:
-    top = terms.max(axis=1)
-    return top + np.log(np.exp(np.maximum(terms - top[:, None], -60)).sum(axis=1))
+def warped_box(warps: tuple[Warp, ...], low: Host, high: Host) -> Host:
+    """`(2, d)`."""
+    return np.array([w.place(np.array(ends)) for w, *ends in zip(warps, low, high, strict=True)]).T

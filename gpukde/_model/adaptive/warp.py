@@ -1,6 +1,7 @@
 """A smooth, increasing map of one axis onto the whole line, after which a column is near normal."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ from scipy.special import log_ndtr, ndtri_exp
 from gpukde_kernels.rows import Host
 
 LOGARITHM = 1e-6  # the power at which `stretch` is an asinh, to eleven digits
+OFFSETS = np.append(0, np.outer([-1, 1], 2.0 ** np.arange(-50, 200)))  # of a table, in `scale`
+NEWTON_STEPS = 4  # a table's guess is off by up to 6% of a cell, and each step squares that
 
 
 def stretch(x: Host, centre: Host, scale: Host, power: Host) -> tuple[Host, Host]:
@@ -79,10 +82,27 @@ class Warp(NamedTuple):
             u, slope = u + more[0], slope + more[1]
         return (u - self.shift) / self.unit, np.log(slope / self.unit)
 
+    def place(self, x: Host) -> Host:
+        """`T(x)`, for infinite `x` too."""
+        return np.where(np.isinf(x), x, self.forward(np.where(np.isinf(x), self.centres[0], x))[0])
+
+    @np.errstate(all="ignore")
     def back(self, z: Host) -> Host:
-        """The `x` with `T(x) = z`, by bisection on a scale that reaches 1e100 times `scale`."""
-        angle, step = np.zeros(np.shape(z)), 128.0
-        for _ in range(62):
-            below = self.forward(self.centres[0] + self.scale * np.sinh(angle))[0] < z
-            angle, step = angle + np.where(below, step, -step), step / 2
-        return self.centres[0] + self.scale * np.sinh(angle)
+        """The `x` with `T(x) = z`, by Newton's method within the cells of a table."""
+        knots, table = _table(self)
+        cell = table.searchsorted(z).clip(1, len(table) - 1)
+        x, low, high = np.interp(z, table, knots), knots[cell - 1], knots[cell]
+        for _ in range(NEWTON_STEPS):
+            found, log_slope = self.forward(x)
+            x = np.clip(x + (z - found) * np.exp(-log_slope), low, high)
+        return x
+
+
+@lru_cache(maxsize=64)
+def _table(warp: Warp) -> tuple[Host, Host]:
+    """Places and their warps. A warp bends on the scale of the way to a centre or an edge."""
+    anchors = [place for place in (*warp.centres, *warp.edges) if math.isfinite(place)]
+    knots = np.unique(np.add.outer(anchors, warp.scale * OFFSETS))
+    table = warp.forward(knots)[0]
+    known = np.isfinite(table)
+    return knots[known], np.maximum.accumulate(table[known])

@@ -101,10 +101,12 @@ def default_nodes(
     limits: Window,
     whole: Host,
     rows: int | None = None,
+    outer: Window | None = None,
 ) -> Nodes:
     """Around all samples but stragglers, within `limits`; from limit to limit on the `whole` axes.
 
-    `rows` is the number of samples, if `sample` only stands for them.
+    `rows` is the number of samples, if `sample` only stands for them. On a side with no
+    stragglers, the nodes go on to `outer`.
     """
     padding = PADDING * bandwidth
 
@@ -121,16 +123,23 @@ def default_nodes(
             )
         return np.where(whole, limits[0], low), np.where(whole, limits[1], high)
 
-    ends = sample.summary().low, sample.summary().high
+    def padded(ends: Window) -> Window:
+        low, high = ends[0] - padding, ends[1] + padding
+        if outer is not None:
+            low = np.where(ends[0] == outermost[0], np.minimum(low, outer[0]), low)
+            high = np.where(ends[1] == outermost[1], np.maximum(high, outer[1]), high)
+        return confined(low, high)
+
+    ends = outermost = sample.summary().low, sample.summary().high
     if chosen := sizes is not None:
         ends = fitting(ends, sizes, STRAGGLERS)
     else:
         share = np.clip(LONE_ROWS / (rows or sample.effective_size()), STRAGGLERS, MOST_LONE)
         ends = fitting(ends, MOST_SIZE[sample.d], share)
-    sizes = sizes or default_size(confined(ends[0] - padding, ends[1] + padding), bandwidth)
+    sizes = sizes or default_size(padded(ends), bandwidth)
     if not chosen and sample.members > 1:
         ends = fitting(ends, sizes, STRAGGLERS)
-    nodes = Nodes(*confined(ends[0] - padding, ends[1] + padding), sizes)
+    nodes = Nodes(*padded(ends), sizes)
     if (nodes.step <= bandwidth).all():
         return nodes
     needed = np.maximum(np.ceil(((nodes.high - nodes.low) / bandwidth).max(axis=0)) + 1, sizes)

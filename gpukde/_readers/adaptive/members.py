@@ -1,0 +1,109 @@
+"""The adaptive estimates of a batch: each call is handed to one member after another."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gpukde_kernels.progress import in_steps
+from gpukde_kernels.rows import Array, Host
+
+from ..._inputs.options import Options
+from ..._inputs.sample import Sample, Window
+from ..._lattice.record import Plan
+from ..._model.adaptive.form import Adaptive
+from ..._model.support import Support
+from ..density import Reader
+from ..grids.binned import Gridded
+from ..grids.extent import PADDING, Nodes, default_nodes, default_size
+from ..points.queries import Queries
+from . import masses
+from .left_out import logs_left_out
+from .scales import Scales
+from .sums import WarpedSum
+
+MOST_PADDING = 0.25  # of the samples' range, if that is more than the usual number of bandwidths
+
+
+class AdaptiveMembers(Reader):
+    def __init__(
+        self, sample: Sample, options: Options, support: Support | None, forms: list[Adaptive]
+    ) -> None:
+        self.sample, self.options, self.support, self.forms = sample, options, support, forms
+        self._scales = Scales(*np.stack([Scales.of(form) for form in forms], axis=1))
+        self.bandwidth, self._built = self._scales.bandwidth, {}
+
+    def sums(self, member: int) -> WarpedSum:
+        """A batch's are not kept, or its fields would fill the memory."""
+        tol, method = self.options.tol, self.options.method
+        host = self.sample.backend_name.replace("cuda", "auto")
+
+        def build() -> WarpedSum:
+            return WarpedSum(self.forms[member], tol, method, host)
+
+        return self.once("sums", build) if len(self.forms) == 1 else build()
+
+    def _line(self, member: int) -> masses.Line:
+        def build() -> masses.Line:
+            return masses.Line(self.sums(member), *(side[0, 0] for side in self.domain()[0]))
+
+        return self.once("line", build) if len(self.forms) == 1 else build()
+
+    def _at(self, queries: Queries, function: Callable[[int, Host], Host]) -> Array:
+        """`function` takes a member, and its `(d, m)` points on the host."""
+        backend = self.sample.backend
+        points = backend.to_host(backend.xp.stack(queries.columns))
+        parts = np.split(points, queries.counts.cumsum()[:-1], axis=1)
+        found = [function(m, parts[m]) for m in in_steps(np.flatnonzero(queries.counts).tolist())]
+        return backend.asarray(np.concatenate(found))
+
+    def density(self, queries: Queries, log: bool = False) -> Array:
+        logs = self._at(queries, lambda member, x: self.sums(member).logpdf(x, log))
+        return logs if log else self.sample.xp.exp(logs)
+
+    def logs_at_samples(self, leave_one_out: bool) -> Array:
+        rows, xp = self.sample.whole(), self.sample.xp
+        finite = xp.isfinite(xp.stack(rows.columns)).all(axis=0)
+        queries = Queries(tuple(rows.columns), self.sample.counts)
+        if not leave_one_out:
+            return xp.where(finite, self.density(queries, True), np.nan)
+        logs = self._at(queries, lambda member, x: logs_left_out(self.sums(member), x))
+        if rows.weights is not None and len(absent := xp.flatnonzero(rows.weights == 0)):
+            logs[absent] = self.density(queries.at(self.sample.backend, absent), True)
+        return xp.where(finite, logs, np.nan)
+
+    def cdf(self, queries: Queries) -> Array:
+        return self._at(queries, lambda member, x: self._line(member).cdf(x[0]))
+
+    def ppf(self, levels: Queries) -> Array:
+        return self._at(levels, lambda member, q: self._line(member).ppf(q[0]))
+
+    def nodes(self, sizes: tuple[int, ...] | None, extent: Window | None) -> Nodes:
+        bandwidth, finest, low, high = self._scales
+        if extent is not None:
+            return Nodes(*extent, sizes or default_size(extent, finest))
+        least, most = self.sample.summary().low, self.sample.summary().high
+        room = np.maximum(MOST_PADDING * (most - least), PADDING * bandwidth)
+        outer = np.maximum(low, least - room), np.minimum(high, most + room)
+        return default_nodes(self.sample, finest, sizes, *self.domain(), outer=outer)
+
+    def grid(self, nodes: Nodes) -> Gridded:
+        backend, axes = self.sample.backend, [nodes.axis(j) for j in range(self.sample.d)]
+        values = np.empty((len(self.forms), *nodes.sizes))
+        for member in in_steps(range(len(values))):
+            values[member] = self.sums(member).on_axes([axis[member] for axis in axes])
+        mass = self.probability((nodes.low, nodes.high))
+        return Gridded(backend.asarray(values), mass, Plan(backend.name, "adaptive", nodes.sizes))
+
+    def probability(self, box: Window) -> Host:
+        low, high = box if self.support is None else self.support.within_one_period(box)
+        tol = 1e-13 if self.options.method == "exact" else self.options.tol
+        members = zip(self.forms, low, high, strict=True)
+        return np.array([masses.probability(*member, tol) for member in members])
+
+    def draw(self, count: int, rng: np.random.Generator) -> Host:
+        points = masses.draw(self.forms[0], count, rng)
+        return points if self.support is None else np.stack(self.support.wrap(points.T, np), 1)
+
+    def levels(self, wanted: Host) -> Host:
+        members = in_steps(range(len(self.forms)))
+        return np.array([masses.levels(self.sums(member), wanted) for member in members])
