@@ -18,7 +18,8 @@ class Outline(NamedTuple):
     def within(self, low: Host, high: Host, size: int) -> tuple[list[Host], Host]:
         """Axes from `low` to `high`, and the density on them."""
         axes = []
-        for warp, *ends in zip(self.form.warps, low, high, strict=True):
-            warped = warp.back(np.linspace(*warp.place(np.array(ends)), size // 2))
-            axes.append(np.union1d(np.linspace(*ends, size // 2), warped.clip(*ends)))
+        for warp, first, last in zip(self.form.warps, low, high, strict=True):
+            start, stop = warp.place(np.array([first, last]))
+            warped = warp.back(np.linspace(start, stop, size // 2)).clip(first, last)
+            axes.append(np.union1d(np.linspace(first, last, size // 2), warped))
         return axes, WarpedSum(self.form, TOL, "auto", "auto").on_axes(axes)
