@@ -2,14 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpukde_kernels.rows import Array, Host
 
 from .._inputs.arrays import on_host
+from .._inputs.times import Clocks
 from .._lattice.record import Plan
+
+
+class Frame(NamedTuple):
+    """What a plot must know of the axes, beyond their nodes."""
+
+    clocks: Clocks = ()
+    radius: float | None = None  # of the sphere, if they are longitude and latitude
+    given: bool = False  # whether the caller chose the extent
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,6 +57,7 @@ class Grid:
     lower: Array = None
     upper: Array = None
     _outlines: Sequence[Any] | None = None  # per member: see `Reader.outlines`
+    _frame: Frame = Frame()  # noqa: RUF009, as it never changes
 
     @classmethod
     def joined(
