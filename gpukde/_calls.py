@@ -14,6 +14,7 @@ def density(
     size: Any = None,
     extent: Any = None,
     *,
+    confidence: float | None = None,
     weights: Any = None,
     counts: Any = None,
     bandwidth: Any = "auto",
@@ -42,6 +43,8 @@ def density(
     extent : (lo, hi) or one such pair per axis, optional
         Where to report. It only crops: samples outside it still count. By default it covers the
         samples, less any stragglers too far away for the size.
+    confidence : float, optional
+        Such as 0.95: adds `lower` and `upper`, a pointwise band for the true density.
 
     The other options are those of `KDE`.
 
@@ -55,7 +58,7 @@ def density(
     fit = Fit(x, Options.among(locals()), blocks=True)
     with fit.working():
         fit.check()
-        return fit.grid(size, extent)
+        return fit.grid(size, extent, confidence)
 
 
 def mode(

@@ -27,8 +27,8 @@ from ._model.rules.thumb import degenerate
 from ._model.sphere import Sphere
 from ._model.support import Support
 from ._readers import cross_validation
+from ._readers.bands import band, check_confidence
 from ._readers.density import Density
-from ._readers.estimate import Estimate
 from ._readers.globe import SphereDensity
 from ._readers.globe_rule import widened
 from ._readers.grids.extent import check_size, read_extent, read_size, warn_if_coarse
@@ -198,8 +198,10 @@ class Fit:
             return _scatter(np, array, self._usable)
         return _scatter(self.sample.xp, array, self.sample.backend.asarray(self._usable))
 
-    def grid(self, size: Any, extent: Any) -> Grid:
-        return grid_of(self.estimate(), self.layout, self.bandwidth, size, extent, self.spread_out)
+    def grid(self, size: Any, extent: Any, confidence: float | None = None) -> Grid:
+        check_confidence(confidence)
+        estimate, layout = self.estimate(), self.layout
+        return grid_of(estimate, layout, self.bandwidth, size, extent, self.spread_out, confidence)
 
     def mode(self, quietly: bool = False) -> Any:
         if self._usable.all():
@@ -267,12 +269,13 @@ class Fit:
 
 
 def grid_of(
-    estimate: Density | Estimate,
+    estimate: Any,
     layout: Layout,
     bandwidth: Host,
     size: Any,
     extent: Any,
     spread_out: Callable[[Array], Array] = lambda array: array,
+    confidence: float | None = None,
 ) -> Grid:
     """`bandwidth` is that of all the caller's members, to which `spread_out` takes a result."""
     members, d = bandwidth.shape
@@ -291,7 +294,9 @@ def grid_of(
         places = [nodes.take(slice(1)).axis(j) for j in range(d)]
         shaped = layout._replace(batch=())
     axes = tuple(shaped.on_axis(j, places[j]) for j in range(d))
-    values, mass = (layout.per_member(spread_out(part)) for part in (values, mass))
+    ends = [] if confidence is None else [*band(values, estimate.noise(nodes, values), confidence)]
+    values, mass, *ends = (layout.per_member(spread_out(part)) for part in (values, mass, *ends))
+    lower, upper = ends or (None, None)
     groups = None if layout.groups is None else layout.groups.copy()
     labels = groups if layout.columns is None else layout.columns
     bandwidth = layout.widths(bandwidth.copy())
@@ -299,7 +304,7 @@ def grid_of(
         own = spread_out(np.arange(len(outlines), dtype=float))
         outlines = [None if np.isnan(member) else outlines[int(member)] for member in own]
     return Grid(
-        axes, values, bandwidth, mass, plan, groups, layout.names, labels, None, None, outlines
+        axes, values, bandwidth, mass, plan, groups, layout.names, labels, lower, upper, outlines
     )
 
 

@@ -132,10 +132,12 @@ class KDE:
         """The labels in sorted order, or None."""
         return deepcopy(self._fit.layout.groups)
 
-    def grid(self, size: Any = None, extent: Any = None) -> Grid:
+    def grid(
+        self, size: Any = None, extent: Any = None, *, confidence: float | None = None
+    ) -> Grid:
         """The density on a grid. See `gpukde.density`."""
         with self._fit.working():
-            return self._fit.grid(size, extent)
+            return self._fit.grid(size, extent, confidence)
 
     def mode(self) -> Any:
         """The highest point. See `gpukde.mode`."""

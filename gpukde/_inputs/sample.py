@@ -90,6 +90,18 @@ class Sample:
         """Kish's `(Σw)² / Σw²`, per member."""
         return self.summary().weight ** 2 / np.maximum(self.summary().squared_weight, 1e-300)
 
+    def squared(self) -> "Sample":
+        """The same rows, weighted by the squares of their weights, which they must have."""
+        self.check()
+        if self.squares is not None:
+            return self.squares
+
+        def square(rows: Rows) -> Rows:
+            assert rows.weights is not None
+            return rows._replace(weights=rows.weights.astype(float) ** 2)
+
+        return self._derive(square)
+
     def working(self, progress: bool = True) -> AbstractContextManager[None]:
         return working(self.backend_name, self.like.columns[0], progress)
 

@@ -88,6 +88,9 @@ class Density(Protocol):
 
     def outlines(self) -> Sequence[Any] | None: ...
 
+    def noise(self, nodes: Nodes, values: Array) -> Array:
+        """The expected squared error of the grid's `values`, over those values."""
+
     def density(self, queries: Queries, log: bool = False) -> Array: ...
 
     def logs_at_samples(self, leave_one_out: bool) -> Array:

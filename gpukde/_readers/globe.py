@@ -17,6 +17,7 @@ from .._model.mixture import Mixture
 from .._model.rules.circular import cut_opposite_means
 from .._model.sphere import Sphere
 from .._model.support import Support
+from .bands import plain_noise
 from .basins.find import FINEST_TOL
 from .basins.terrain import Terrain
 from .basins.walks import Walks
@@ -35,6 +36,7 @@ BELOW_THE_TOP = 1.6
 class SphereDensity(Reader):
     def __init__(self, sample: Sample, options: Options, bandwidth: Host, sphere: Sphere) -> None:
         self.sample, self.bandwidth, self.sphere, self._built = sample, bandwidth, sphere, {}
+        self.options = options
         # Under a wide kernel, the sum can be half as high again inside the sphere as on it.
         options = replace(options, sphere=None)
         options.tol /= 2
@@ -54,6 +56,13 @@ class SphereDensity(Reader):
         gain = self.sample.backend.asarray(self._log_gain.repeat(queries.counts))
         found = self._space.density(self.in_space(queries), log)
         return found + gain if log else found * self.sample.xp.exp(gain)
+
+    def of(self, sample: Sample) -> "SphereDensity":
+        """The same kernel on other rows."""
+        return SphereDensity(sample, self.options, self.bandwidth, self.sphere)
+
+    def noise(self, nodes: Nodes, values: Array) -> Array:
+        return plain_noise(self, nodes, values, self.bandwidth.prod(axis=1))
 
     def logs_at_samples(self, leave_one_out: bool) -> Array:
         gain = self.sample.backend.asarray(self._log_gain.repeat(self.sample.counts))

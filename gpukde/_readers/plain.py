@@ -6,16 +6,26 @@ import numpy as np
 
 from gpukde_kernels.rows import Array, Host
 
-from .._inputs.sample import Window
+from .._inputs.sample import Sample, Window
 from . import distribution, integrals
 from .at_samples import log_density_at_samples
+from .bands import plain_noise
 from .basins.find import Basins
 from .density import USUAL_PROMINENCE
 from .estimate import Estimate
+from .grids.extent import Nodes
 from .points.queries import Queries
 
 
 class PlainDensity(Estimate):
+    def of(self, sample: Sample) -> "PlainDensity":
+        """The same kernel on other rows."""
+        return PlainDensity(sample, self.options, self.bandwidth, self.covariance, self.support)
+
+    def noise(self, nodes: Nodes, values: Array) -> Array:
+        widths = self.bandwidth if self.shear is None else self.shear.width
+        return plain_noise(self, nodes, values, widths.prod(axis=1))
+
     def logs_at_samples(self, leave_one_out: bool) -> Array:
         return log_density_at_samples(self, leave_one_out)
 

@@ -7,7 +7,6 @@ vary along x and with the weights, whether these mean precision or importance.
 
 import math
 from functools import lru_cache
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -18,11 +17,6 @@ FREEDOMS = np.geomspace(0.5, 1e4, 200)  # at which Student's quantile is tabulat
 # In a Gaussian window the bias is twice the misfit. On 24 cases like the scoreboard's, with other
 # seeds, 0 covered 92% on average and 84% at worst, and 3 covered 95% and 92%.
 MISFIT_MARGIN = 3.0
-
-
-def check_confidence(confidence: Any) -> None:
-    if confidence is not None and not (isinstance(confidence, Real) and 0 < float(confidence) < 1):
-        raise ValueError(f"confidence must lie between 0 and 1, such as 0.95, not {confidence!r}")
 
 
 def half_widths(xp: Any, outputs: Array, confidence: float, parameters: int, curved: int) -> Array:

@@ -14,6 +14,7 @@ from .._model.kernels import KERNELS
 from .._model.rules.thumb import robust_scale, standard_deviation
 from .._neighbors.copies import as_counts, merge_copies
 from .._neighbors.windows import check_k
+from .._readers.bands import check_confidence
 from .._readers.grids.extent import (
     LEAST_SIZE,
     MOST_SIZE,
@@ -23,7 +24,7 @@ from .._readers.grids.extent import (
     read_size,
 )
 from .._results.surface import Surface
-from .bands import check_confidence, half_widths
+from .bands import half_widths
 from .chosen import ChosenFit
 from .lines import FIT_ONLY, WITH_NOISE
 from .local import fit_locally
