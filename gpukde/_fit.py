@@ -34,7 +34,7 @@ from ._readers.globe_rule import widened
 from ._readers.grids.extent import check_size, read_extent, read_size, warn_if_coarse
 from ._readers.plain import PlainDensity
 from ._readers.points.queries import Queries
-from ._results.grid import Grid
+from ._results.grid import Frame, Grid
 
 MOST_PERIODS = 2  # of the adaptive estimate, as a tilted kernel's images multiply with each
 
@@ -303,9 +303,9 @@ def grid_of(
     if outlines := estimate.outlines():
         own = spread_out(np.arange(len(outlines), dtype=float))
         outlines = [None if np.isnan(member) else outlines[int(member)] for member in own]
-    return Grid(
-        axes, values, bandwidth, mass, plan, groups, layout.names, labels, lower, upper, outlines
-    )
+    radius = estimate.sphere.radius if isinstance(estimate, SphereDensity) else None
+    more = lower, upper, outlines, Frame(layout.clocks, radius, extent is not None)
+    return Grid(axes, values, bandwidth, mass, plan, groups, layout.names, labels, *more)
 
 
 def _scatter(xp: Any, array: Array, where: Array, filler: Any = np.nan) -> Array:

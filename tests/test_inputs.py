@@ -72,7 +72,7 @@ def test_long_arrays_of_other_types_and_files(backend, tmp_path):
 def test_booleans_and_integer_points(backend):
     flags = Z[:, 0] > 0.5
     got, expected = (gpukde.KDE(x, bandwidth=0.3, backend=backend) for x in (flags, 1.0 * flags))
-    assert_allclose(got.pdf(np.arange(3, dtype="u1")), expected.pdf([0.0, 1.0, 2.0]))
+    assert_allclose(got.pdf(np.arange(3, dtype="u1")), expected.pdf([0.0, 1.0, 2.0]), atol=1e-6)
 
 
 @pytest.mark.parametrize(

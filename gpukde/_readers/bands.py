@@ -17,9 +17,9 @@ from gpukde_kernels.rows import Array, Host
 from .grids.extent import Nodes
 
 ROUGHNESS = 1 / math.sqrt(4 * math.pi)  # ∫K² at unit variance; other kernels' are within 5% of it
-# What a bound adds to the variance there: a mirror adds 1, and its fitted slope the rest. Measured
-# on 400 samples each of 2,000 uniform and exponential rows.
-AT_A_BOUND = 3.0
+# At `δ` bandwidths from a bound, its sloping mirror adds `5 exp(-3.3 δ²)` of the variance.
+# Measured on 400 samples each of 2,000 uniform and exponential rows.
+AT_A_BOUND, FADING = 5.0, 3.3
 
 
 def check_confidence(confidence: Any) -> None:
@@ -51,6 +51,6 @@ def plain_noise(estimate: Any, nodes: Nodes, values: Array, volume: Host) -> Arr
     for axis in np.flatnonzero(estimate.support.bounded).tolist():
         x, low, high = nodes.axis(axis), estimate.support.low[axis], estimate.support.high[axis]
         away = np.minimum(x - low, high - x) / estimate.bandwidth[:, axis, None]
-        factor = (1 + AT_A_BOUND * np.exp(-(away**2))) * (away >= 0)
+        factor = (1 + AT_A_BOUND * np.exp(-FADING * away**2)) * (away >= 0)
         noise = noise * move(factor.reshape(len(x), *ones[:axis], -1, *ones[axis + 1 :]))
     return noise
