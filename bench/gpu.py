@@ -180,7 +180,7 @@ def time_rules(machine: Machine, d: int) -> Findings:
     x = machine.sample(machine.rows, d)
     found: Findings = {"x.sum(), ms": machine.milliseconds(x.sum)}
     for name, call in {
-        "default": partial(gpukde.density, x),
+        "fixed": partial(gpukde.density, x, bandwidth="fixed"),
         "Scott": partial(gpukde.density, x, bandwidth="scott"),
     }.items():
         found[f"{name}, plan"] = str(call().plan)

@@ -1,6 +1,7 @@
 """Cases, and how they are timed."""
 
 import time
+import tracemalloc
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -52,6 +53,19 @@ def measure(calls: list[Callable[[], Any]]) -> tuple[list[float], list[Any]]:
                 call()
                 own.append(time.perf_counter() - start)
     return [float(np.median(own)) for own in times], results
+
+
+def peak_memory(call: Callable[[], Any], target: float) -> Callable[[], str]:
+    """A note of the most megabytes that the call holds at once."""
+
+    def note() -> str:
+        tracemalloc.start()
+        call()
+        size = tracemalloc.get_traced_memory()[1] / 1e6
+        tracemalloc.stop()
+        return f"{size:.0f} MB (target {target}{', missed' * (size > target)})"
+
+    return note
 
 
 def normal(n: float, d: int | None = None, seed: int = 0) -> np.ndarray:

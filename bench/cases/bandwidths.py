@@ -10,27 +10,27 @@ from ..harness import Contest, case, normal
 from .modes import kdepy_mode
 
 
-@case("auto-1d")
-def every_default():
+@case("fixed-1d")
+def against_isj():
     x = normal(1e7)
     peers = {"KDEpy with ISJ": lambda: FFTKDE(bw="ISJ").fit(x).evaluate()}
-    return Contest(lambda: gpukde.density(x), peers, 10, data=x)
+    return Contest(lambda: gpukde.density(x, bandwidth="fixed"), peers, 10, data=x)
 
 
-@case("auto-3d", 3)
-@case("auto-2d", 2)
+@case("fixed-3d", 3)
+@case("fixed-2d", 2)
 def against_a_given_bandwidth(d):
     x = normal(1e7, d)
     h = gpukde.bandwidth(x)
     peers = {"the same bandwidth, given": lambda: gpukde.density(x, bandwidth=h)}
-    return Contest(lambda: gpukde.density(x), peers, 1 / 3, data=x)
+    return Contest(lambda: gpukde.density(x, bandwidth="fixed"), peers, 1 / 3, data=x)
 
 
-@case("auto-mode-small")
+@case("fixed-mode-small")
 def particles():
     x, weights = normal(5000, 2), np.random.default_rng(1).random(5000)
     peers = {"KDEpy + argmax, bandwidth given": lambda: kdepy_mode(x, weights)}
-    return Contest(lambda: gpukde.mode(x, weights=weights), peers, 2, data=x)
+    return Contest(lambda: gpukde.mode(x, weights=weights, bandwidth="fixed"), peers, 2, data=x)
 
 
 @case("mlcv-small")

@@ -18,7 +18,7 @@ def marginals():
     draws = normal(4000, 2000)
     peers = {"a loop over KDEpy": lambda: [kdepy(column) for column in draws.T]}
     return Contest(
-        lambda: gpukde.marginals(draws, 512, bandwidth="silverman"), peers, 25, data=draws
+        lambda: gpukde.marginals(draws, 512, bandwidth="silverman"), peers, 40, data=draws
     )
 
 

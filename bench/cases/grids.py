@@ -1,7 +1,8 @@
 """The density on a grid."""
 
 import os
-import tracemalloc
+from functools import partial
+from importlib.util import find_spec
 
 import boost_histogram
 import fast_histogram
@@ -13,7 +14,7 @@ from scipy.ndimage import gaussian_filter
 
 import gpukde
 
-from ..harness import Contest, case, normal
+from ..harness import Contest, case, normal, peak_memory
 
 SETUPS = {1: (1e7, 1024, 0.05), 2: (1e7, 512, 0.07), 3: (1e6, 128, 0.15)}  # n, size, bandwidth
 EXTENT = (-6, 6)
@@ -51,17 +52,33 @@ def kdepy(x, size, h, kernel="gaussian"):
     return lambda: estimator.fit(x).evaluate(nodes).reshape((size,) * d)
 
 
+def kdexpress(x, size, h):
+    """If it is installed. Its samples are float32 and in JAX before the timing."""
+    if find_spec("KDExpress") is None:
+        return {}
+    import jax.numpy as jnp
+    import KDExpress
+
+    n, d = x.shape
+    axes, rows = [jnp.linspace(*EXTENT, size)] * d, jnp.asarray(x.squeeze(), jnp.float32)
+    options = {"weights": jnp.ones(n), "bw": h if d == 1 else jnp.full(d, h)}
+    estimate = getattr(KDExpress, f"fft_kde{d}d")
+    return {"KDExpress": lambda: np.asarray(estimate(*axes, rows, **options))}
+
+
 def grid_error(x, size, **model):
-    """Against exact sums at 300 nodes, half of them near the top, relative to the highest."""
-    rng = np.random.default_rng(1)
-    spread = np.repeat([0.03, 0.15], 150)[:, None]
-    index = (
-        (size * (0.5 + spread * rng.normal(size=(300, x.shape[1])))).clip(0, size - 1).astype(int)
-    )
+    """Against exact sums at 300 nodes, half of them at samples, relative to the highest."""
+    around = 6 * np.random.default_rng(1).normal(0, 0.3, (150, x.shape[1]))
+    index = np.rint((np.r_[x[:150], around] + 6) / 12 * (size - 1)).clip(0, size - 1).astype(int)
     exact = gpukde.KDE(x, method="exact", copy=False, **model).pdf(
         np.linspace(*EXTENT, size)[index]
     )
     return lambda values: abs(values[tuple(index.T)] - exact).max() / exact.max()
+
+
+def on_grid(x, d):
+    _, size, h = SETUPS[d]
+    return lambda: gpukde.density(x, size, EXTENT, bandwidth=h).values
 
 
 @case("grid-1d", 1)
@@ -71,8 +88,33 @@ def main_job(d):
     n, size, h = SETUPS[d]
     x = normal(n, d)
     peers = {**histogram_and_blur(x, size, h), "KDEpy": kdepy(x, size, h)}
+    return Contest(on_grid(x, d), peers, 2, grid_error(x, size, bandwidth=h), x)
+
+
+@case("grid-1d-read-once")
+def against_one_read():
+    x = normal(SETUPS[1][0], 1)
+    return Contest(on_grid(x, 1), {"x.max()": x.max}, 1 / 1.3)
+
+
+@case("grid-2d-clusters", 2, 2.5)
+@case("grid-3d-clusters", 3, 2)
+def clusters(d, target):
+    """A cluster at each corner of a square or a cube."""
+    n, size, h = SETUPS[d]
+    x = normal(n, d) / 2 + np.random.default_rng(1).choice([-2, 2], (int(n), d))
     error = grid_error(x, size, bandwidth=h)
-    return Contest(lambda: gpukde.density(x, size, EXTENT, bandwidth=h).values, peers, 2, error, x)
+    return Contest(on_grid(x, d), histogram_and_blur(x, size, h), target, error, x)
+
+
+@case("grid-float32-1d-small", 1, 1e4)
+@case("grid-float32-1d", 1)
+@case("grid-float32-2d", 2)
+@case("grid-float32-3d", 3)
+def against_jax(d, rows=None):
+    n, size, h = SETUPS[d]
+    x = normal(rows or n, d).astype(np.float32)
+    return Contest(on_grid(x, d), kdexpress(x, size, h), 1, grid_error(x, size, bandwidth=h), x)
 
 
 @case("grid-1d-silverman")
@@ -138,14 +180,8 @@ def memory(dtype, order):
     x = np.random.default_rng(0).standard_normal((10**8, 2) if order == "C" else (2, 10**8), dtype)
     x = x if order == "C" else x.T
 
-    def peak():
-        tracemalloc.start()
-        gpukde.density(x)
-        size = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return f"{size / 1e6:.0f} MB (target 200)"
-
-    return Contest(lambda: gpukde.density(x), note=peak)
+    call = partial(gpukde.density, x, bandwidth="fixed")
+    return Contest(call, note=peak_memory(call, 200))
 
 
 for d in (1, 2):

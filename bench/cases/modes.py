@@ -21,7 +21,7 @@ def particles():
     return Contest(
         lambda: gpukde.mode(x, weights=weights, bandwidth=0.2),
         {"KDEpy + argmax": lambda: kdepy_mode(x, weights)},
-        6,
+        10,
         lambda point: abs(1 - exact.pdf(point) / exact.pdf(exact.mode())),
         x,
     )

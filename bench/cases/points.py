@@ -28,6 +28,14 @@ def at_the_samples():
     )
 
 
+@case("pdf-small-1d", 1)
+@case("pdf-small-2d", 2)
+def hundred_rows(d):
+    x = normal(100, d)
+    peers = {"SciPy": lambda: gaussian_kde(x.T)(x.T)}
+    return Contest(lambda: gpukde.KDE(x, bandwidth="scott").pdf(x), peers, 2)
+
+
 @case("pdf-leave-one-out")
 def leave_one_out():
     x, heavy = normal(1e6, 2), np.random.default_rng(0).standard_t(3, (10**6, 2))

@@ -130,5 +130,6 @@ def condensing():
 def first_call():
     """Each turn starts with no cache, and leaves a compiler running at the lowest priority."""
     code = "import numpy as np, gpukde; x = np.random.default_rng(0).normal(size=(4 * 10**7, 2));"
-    numpy = process(code + "gpukde.density(x, backend='numpy')")
-    return Contest(process(code + "gpukde.density(x)"), {'backend="numpy"': numpy}, 1 / 1.5)
+    numpy = process(code + "gpukde.density(x, bandwidth='fixed', backend='numpy')")
+    ours = process(code + "gpukde.density(x, bandwidth='fixed')")
+    return Contest(ours, {'backend="numpy"': numpy}, 1 / 1.5)

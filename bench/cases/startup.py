@@ -25,12 +25,12 @@ def process(code, cold=True):
 @case("startup-small")
 def small():
     scipy = "from scipy.stats import gaussian_kde; gaussian_kde(x)(np.linspace(-4, 4, 512))"
-    ours = process(DATA.format(1000) + "import gpukde; gpukde.density(x)")
+    ours = process(DATA.format(1000) + "import gpukde; gpukde.density(x, bandwidth='fixed')")
     return Contest(ours, {"SciPy": process(DATA.format(1000) + scipy)}, 2)
 
 
 @case("startup-large-compiling", True)
 @case("startup-large-cached", False)
 def large(cold):
-    call = "import gpukde; gpukde.density(x, backend='cpu')"
+    call = "import gpukde; gpukde.density(x, bandwidth='fixed', backend='cpu')"
     return Contest(process(DATA.format((10**7, 2)) + call, cold))

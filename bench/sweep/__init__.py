@@ -1,0 +1,1 @@
+"""Every public call beside its usual peer."""
