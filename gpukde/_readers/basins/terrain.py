@@ -157,14 +157,17 @@ class Terrain(NamedTuple):
         return tree.query(embed(points), list(range(1, count + 1)))[1]
 
 
-def merge_peaks(heights: Host, pairs: Host, saddles: Host, least: float) -> Host:
-    """For each peak, the prominent peak that it belongs to; or -1 if it is on a low island.
+def join_islands(
+    count: int, pairs: Host, saddles: Host, standing: Callable[[int, int], float], least: float
+) -> tuple[Host, Host]:
+    """For each peak, the one that it belongs to, and the saddle that its standing is taken from.
 
-    As the water falls, peaks meet at saddles. Where two islands meet, the lower one's top has its
-    prominence. If that is under `least`, it joins the peak across the saddle. This is the elder
-    rule of Edelsbrunner, Letscher and Zomorodian (2002), Discrete Comput. Geom. 28, 511-533.
+    As the water falls, islands meet at saddles. `standing` measures a peak above a saddle, and the
+    island whose peak stands less ends there. If that is under `least`, it joins the peak across the
+    saddle. This is the elder rule of Edelsbrunner, Letscher and Zomorodian (2002), Discrete Comput.
+    Geom. 28, 511-533. An island that never ends has saddle -1.
     """
-    island, owner, tops = list(range(len(heights))), list(range(len(heights))), heights.tolist()
+    island, owner, crossed = list(range(count)), list(range(count)), np.full(count, -1)
 
     def find(parents: list[int], peak: int) -> int:
         while parents[peak] != peak:
@@ -173,16 +176,22 @@ def merge_peaks(heights: Host, pairs: Host, saddles: Host, least: float) -> Host
         return peak
 
     order = np.argsort(-saddles, kind="stable")
-    for (one, other), saddle in zip(pairs[order].tolist(), saddles[order].tolist(), strict=True):
+    for (one, other), saddle in zip(pairs[order].tolist(), order.tolist(), strict=True):
         lower, higher = find(island, one), find(island, other)
         if lower == higher:
             continue
-        if tops[lower] > tops[higher]:
+        if standing(lower, saddle) > standing(higher, saddle):
             lower, higher, other = higher, lower, one
-        island[lower] = higher
-        if tops[lower] - saddle < least:
+        island[lower], crossed[lower] = higher, saddle
+        if standing(lower, saddle) < least:
             owner[lower] = other
-    owners = np.array([find(owner, peak) for peak in range(len(heights))])
+    return np.array([find(owner, peak) for peak in range(count)]), crossed
+
+
+def merge_peaks(heights: Host, pairs: Host, saddles: Host, least: float) -> Host:
+    """For each peak, the prominent peak that it belongs to; or -1 if it is on a low island."""
+    tops, lows = heights.tolist(), saddles.tolist()
+    owners, _ = join_islands(len(tops), pairs, saddles, lambda k, j: tops[k] - lows[j], least)
     return np.where(heights[owners] >= min(least, heights.max()), owners, -1)
 
 

@@ -1,20 +1,40 @@
-"""The peaks of the adaptive estimate."""
+"""The peaks of the adaptive estimate, in any number of columns.
 
+    surface    the log density over the warped space, its gradient and its sampling noise
+    sketch     that surface with fewer kernels, on which all searching is done
+    ascents    climbing it, and finding its tops
+    highest    the highest top, made exact
+    passes     the saddles between the tops
+    standing   which tops count as peaks
+    labels     the peak that each point climbs to
+"""
+
+import numpy as np
+
+from gpukde_kernels.progress import in_steps
 from gpukde_kernels.rows import Host
 
-from ...density import FoundModes
-from ...plain import PlainDensity
 from ..members import AdaptiveMembers
-
-
-def _plain(estimate: AdaptiveMembers) -> PlainDensity:
-    bandwidth = estimate.bandwidth / 3
-    return PlainDensity(estimate.sample, estimate.options, bandwidth, None, estimate.support)
+from .highest import highest_point
+from .sketch import Surfaces
+from .standing import AdaptiveModes
 
 
 def mode(estimate: AdaptiveMembers) -> Host:
-    return _plain(estimate).mode()
+    found = []
+    for form in in_steps(estimate.forms):
+        surfaces = Surfaces(form, estimate.options.tol)
+        found.append(surfaces.exact.back(highest_point(surfaces)[0]))
+    return _reported(estimate, np.hstack(found).T)
 
 
-def modes(estimate: AdaptiveMembers, min_prominence: float | None) -> FoundModes:
-    return _plain(estimate).modes(min_prominence)
+def modes(estimate: AdaptiveMembers, min_prominence: float | None) -> AdaptiveModes:
+    found = AdaptiveModes(estimate.sums(0), min_prominence, estimate.sample.backend.name)
+    found.locations = _reported(estimate, found.locations)
+    return found
+
+
+def _reported(estimate: AdaptiveMembers, points: Host) -> Host:
+    """In the period that the caller sees."""
+    support = estimate.support
+    return points if support is None else np.stack(support.wrap(points.T, np), axis=1)
