@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from .._inputs.layout import Layout
 from .._readers.density import FoundModes
 
@@ -16,6 +18,9 @@ class Modes:
     densities : array of shape (k,)
     masses : array of shape (k,)
         The share of the density that climbs to each peak. They add up to 1.
+    significances : array of shape (k,)
+        The standard errors of sampling noise by which each peak stands above its saddle. Noise
+        alone seldom reaches 4.
     names : tuple of str, or None
         The data frame's column names.
     """
@@ -25,6 +30,8 @@ class Modes:
         self.locations = layout.per_axis(basins.locations[None])
         self.densities = layout.deliver(basins.densities)
         self.masses = layout.deliver(basins.masses)
+        unknown = np.full(len(basins.masses), np.nan)
+        self.significances = layout.deliver(getattr(basins, "significances", unknown))
         self.names = layout.names
 
     def __len__(self) -> int:

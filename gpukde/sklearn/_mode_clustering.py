@@ -7,12 +7,8 @@ from sklearn.base import BaseEstimator, ClusterMixin
 
 from gpukde_kernels.rows import Host
 
-from .._kde import KDE
-from ._checks import (
-    checked_options,
-    checked_points,
-    checked_unlabelled,
-)
+from ._checks import checked_options, checked_points, checked_unlabelled
+from ._varying import kde_of_varying
 
 
 class ModeClustering(ClusterMixin, BaseEstimator):
@@ -22,17 +18,19 @@ class ModeClustering(ClusterMixin, BaseEstimator):
     ----------
     bandwidth, adjust, tol, backend
         As for `gpukde.KDE`.
-    min_prominence : float
-        As for `gpukde.KDE.modes`.
+    min_prominence : float, optional
+        As for `gpukde.KDE.modes`. By default, peaks must stand out from sampling noise.
 
     Attributes
     ----------
     modes_ : gpukde.Modes
+        Under a rule, it lacks the constant columns.
     cluster_centers_ : array of shape (clusters, d)
         The peaks, highest first.
     labels_ : array of shape (n,)
         -1 for a masked row.
     bandwidth_ : array of shape (d,)
+        0 for a constant column under a rule.
 
     Examples
     --------
@@ -46,7 +44,7 @@ class ModeClustering(ClusterMixin, BaseEstimator):
         bandwidth: Any = "auto",
         *,
         adjust: float = 1.0,
-        min_prominence: float = 0.01,
+        min_prominence: float | None = None,
         tol: float = 1e-3,
         backend: str = "auto",
     ) -> None:
@@ -57,13 +55,16 @@ class ModeClustering(ClusterMixin, BaseEstimator):
         self.backend = backend
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """`y` is ignored."""
+        """`y` is ignored. Weights are relative. If all are whole numbers, they count rows."""
         X, _, weights, kept = checked_unlabelled(self, X, sample_weight)
         options = checked_options(self)
         prominence = options.pop("min_prominence")
-        kde = KDE(X, weights=weights, **options)
-        self.modes_, self.bandwidth_ = kde.modes(prominence), kde.bandwidth
-        self.cluster_centers_, self.labels_ = self.modes_.locations, self.modes_.assign(X)
+        kde, self._varying = kde_of_varying(X, weights, options)
+        self.modes_, self.bandwidth_ = kde.modes(prominence), np.zeros(X.shape[1])
+        self.bandwidth_[self._varying] = kde.bandwidth
+        self.cluster_centers_ = X[[0 if weights is None else weights.argmax()] * len(self.modes_)]
+        self.cluster_centers_[:, self._varying] = self.modes_.locations
+        self.labels_ = self.modes_.assign(X[:, self._varying])
         if kept is not None:
             self.labels_ = np.where(kept, self.labels_[kept.cumsum() - 1], -1)
         return self
@@ -71,4 +72,4 @@ class ModeClustering(ClusterMixin, BaseEstimator):
     def predict(self, X: Any) -> Host:
         """The peak that each row climbs to."""
         X = checked_points(self, X)
-        return self.modes_.assign(X)
+        return self.modes_.assign(X[:, self._varying])

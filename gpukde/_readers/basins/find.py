@@ -23,7 +23,7 @@ from ..peaks.climb import LogHeights
 from ..points.exact import exact_logs
 from ..points.queries import Queries
 from .shifts import MOST_STARTS, MeanShiftBasins
-from .terrain import Terrain
+from .terrain import Terrain, significances
 from .walks import Walks
 from .watershed import NODES_PER_BANDWIDTH, Watershed
 
@@ -68,6 +68,8 @@ class Basins:
         ):
             logs = exact_logs(mixture)(points[None], np.zeros(1, np.int64))[0]
         self.masses = masses / masses.sum()
+        rows = np.exp(logs) / mixture.whole_weight()[0] * estimate.sample.effective_size()[0]
+        self.significances = significances(rows, self._finder.saddles, sample.d)
         points = estimate.original(points[None])[0]
         self.locations = points if estimate.limits is None else np.clip(points, *estimate.limits)
         # Peaks that are level within the error keep their order.

@@ -37,7 +37,9 @@ class MeanShiftBasins:
         pairs = self._with_ways_upward(pairs, logs)
         saddles = np.exp(terrain.lowest_between(*self._tops[pairs.T])[0] - logs.max())
         heights = np.exp(logs - logs.max())
-        kept, self._labels = number_by_height(merge_peaks(heights, pairs, saddles, least), heights)
+        owners, shares = merge_peaks(heights, pairs, saddles, least)
+        kept, self._labels = number_by_height(owners, heights)
+        self.saddles = shares[kept]
         masses = np.bincount(
             self._labels[terrain.nearest(self._tops, ends)[:, 0]], weights, len(kept)
         )

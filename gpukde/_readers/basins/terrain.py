@@ -188,11 +188,26 @@ def join_islands(
     return np.array([find(owner, peak) for peak in range(count)]), crossed
 
 
-def merge_peaks(heights: Host, pairs: Host, saddles: Host, least: float) -> Host:
-    """For each peak, the prominent peak that it belongs to; or -1 if it is on a low island."""
+def merge_peaks(heights: Host, pairs: Host, saddles: Host, least: float) -> tuple[Host, Host]:
+    """For each peak, the prominent one that it belongs to, or -1 on a low island.
+
+    Also returns each one's saddle, as a share of its height.
+    """
     tops, lows = heights.tolist(), saddles.tolist()
-    owners, _ = join_islands(len(tops), pairs, saddles, lambda k, j: tops[k] - lows[j], least)
-    return np.where(heights[owners] >= min(least, heights.max()), owners, -1)
+    owners, ways = join_islands(len(tops), pairs, saddles, lambda k, j: tops[k] - lows[j], least)
+    owners = np.where(heights[owners] >= min(least, heights.max()), owners, -1)
+    return owners, (np.append(saddles, 0)[ways] / np.maximum(heights, 1e-300)).clip(0, 1)
+
+
+def significances(rows: Host, saddles: Host, d: int) -> Host:
+    """Of a plain estimate's peaks, in standard errors of the square root of the height.
+
+    `rows` are their heights in effective rows, and `saddles` are shares of those. A height's
+    variance is the height times the kernel's roughness. Above three
+    columns a peak may be one row's, so there the roughness is taken at its greatest.
+    """
+    roughness = 2 ** (-d / 2) if d <= 3 else 1
+    return (1 - np.sqrt(saddles)) * np.sqrt(2 * rows / roughness)
 
 
 def number_by_height(owners: Host, heights: Host) -> tuple[Host, Host]:

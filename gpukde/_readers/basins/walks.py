@@ -53,8 +53,9 @@ class Walks:
         pairs, saddles = self._saddles(
             ends[ways], end_logs[ways], leads_to[ways], tops, top_logs, needed
         )
-        owners = merge_peaks(np.exp(top_logs), pairs, saddles, needed)
+        owners, shares = merge_peaks(np.exp(top_logs), pairs, saddles, needed)
         kept, labels = number_by_height(owners, top_logs)
+        self.saddles = shares[kept]
 
         labels = labels[leads_to]
         self._shore, self._shore_labels = ends[labels >= 0], labels[labels >= 0]

@@ -98,9 +98,9 @@ class Watershed:
 
         peaks, logs = terrain.ascend(self._points(tops), self._tol)
         pairs, saddles = self._saddles(basin, peaks, logs)
-        owners = merge_peaks(np.exp(logs), pairs, saddles, least * np.exp(logs.max()))
+        owners, shares = merge_peaks(np.exp(logs), pairs, saddles, least * np.exp(logs.max()))
         kept, labels = number_by_height(owners, logs)
-        self._tops, self._top_labels = peaks, labels
+        self._tops, self._top_labels, self.saddles = peaks, labels, shares[kept]
         self._labels = np.r_[labels, -1][basin]
         summits, sides = np.zeros(len(kept) + 1), labels[pairs]
         between = sides[:, 0] != sides[:, 1]

@@ -1,12 +1,12 @@
 """The peaks of the adaptive estimate, in any number of columns.
 
-    surface    the log density over the warped space, its gradient and its sampling noise
-    sketch     that surface with fewer kernels, on which all searching is done
-    ascents    climbing it, and finding its tops
-    highest    the highest top, made exact
-    passes     the saddles between the tops
-    standing   which tops count as peaks
-    labels     the peak that each point climbs to
+surface    the log density over the warped space, its gradient and its sampling noise
+sketch     that surface with fewer kernels, on which all searching is done
+ascents    climbing it, and finding its tops
+highest    the highest top, made exact
+passes     the saddles between the tops
+standing   which tops count as peaks
+labels     the peak that each point climbs to
 """
 
 import numpy as np

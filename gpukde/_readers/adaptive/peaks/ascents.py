@@ -129,7 +129,7 @@ def _starts(surface: Surface) -> Host:
     for kernels in groups:
         centres, weights = centroids(kernels, cells_of(kernels, START_SIDE, most // 2))
         if len(weights) > most:
-            logs = sum(slope(along)[0] for slope, along in zip(surface.slopes, centres.T))
+            logs = surface.log_slopes(centres.T)[0]
             centres = centres[np.argsort(-np.log(weights) - logs, kind="stable")[:most]]
         starts.append(surface.wrap(centres.T.clip(*surface.walls(centres.T))))
     return np.hstack(starts)

@@ -52,7 +52,7 @@ def find_passes(surface: Surface, tops: Tops) -> Passes:
 
 
 def _ways(surface: Surface, stations: Host, precisions: Host) -> Host:
-    """`(ways, 2)`: to each station's nearest, and those of a spanning tree so that all are joined."""
+    """`(ways, 2)`: to each station's nearest, and along a spanning tree, which joins them all."""
     from scipy.sparse.csgraph import minimum_spanning_tree
 
     plain = np.broadcast_to(np.eye(surface.d), precisions.shape)

@@ -39,7 +39,7 @@ class Surfaces:
 
     def calm(self) -> Surface:
         """A sketch without the kernels whose peaks are single rows. Their normals stand in."""
-        parts = []
+        parts: list[Part] = []
         for part, merged in zip(self.form.components[:-1], self._merged, strict=False):
             if part.normal is None:
                 continue
@@ -79,7 +79,7 @@ def centroids(kernels: Kernels, cell: Host) -> tuple[Host, Host]:
 
 
 def _merged(part: Part) -> Part:
-    """A kernel per cell. The spread within the cells goes to the kernels, which keeps the whole's."""
+    """A kernel per cell. The spread within the cells is added to the kernels' own."""
     centres, weights, covariance = part.kernels
     cell = cells_of(part.kernels, SIDES.get(len(covariance), 0), MOST_KERNELS)
     if cell.max() > 0.7 * len(cell):

@@ -41,7 +41,8 @@ class AdaptiveModes:
             least = max(min_prominence, min(4 * sums.tol, min_prominence or 1), FINEST_PROMINENCE)
         owners, crossed = join_islands(len(tops.logs), passes.pairs, passes.logs, standing, least)
         kept, labels = np.unique(owners, return_inverse=True)
-        self._surface, self._label = surface, None
+        self._surface = surface
+        self._label: Intervals | Climbs | None = None
         if len(kept) > 1 and surface.d == 1:
             self._label = Intervals(surface, tops, labels)
         elif len(kept) > 1:

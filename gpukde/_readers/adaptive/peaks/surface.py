@@ -40,14 +40,16 @@ class Slope:
         self._table: tuple[Host, Host, Host] | None = None
         if span is not None:
             ends = np.arcsinh(span.clip(*self.edges) / 4)
-            knots = 4 * np.sinh(np.linspace(*ends, 3 + int(4 * np.ptp(ends) / KNOT_STEP)))
+            knots = 4 * np.sinh(
+                np.linspace(ends[0], ends[1], 3 + int(4 * np.ptp(ends) / KNOT_STEP))
+            )
             logs = warp.forward(warp.back(knots))[1]
             self._table = knots, logs, np.gradient(logs, knots, edge_order=2)
 
     def __call__(self, z: Host) -> tuple[Host, Host]:
         inside = z.clip(*self.edges)
         if self._table is None:
-            near = (inside + [[-DIFFERENCE], [0], [DIFFERENCE]]).clip(*self.edges)
+            near = np.add.outer([-DIFFERENCE, 0, DIFFERENCE], inside).clip(*self.edges)
             below, logs, above = self._warp.forward(self._warp.back(near))[1]
             rise = (above - below) / (near[2] - near[0])
         else:
@@ -103,7 +105,8 @@ class Surface:
         """A point on an edge or a bound comes back exactly there."""
         form, x = self.form, self.form.back(z)
         edges = np.array([warp.edges for warp in form.warps]).T
-        for wall, place in zip([*self._edges, *self._bounds], [*edges, form.low, form.high]):
+        places = [*edges, form.low, form.high]
+        for wall, place in zip([*self._edges, *self._bounds], places, strict=True):
             x = np.where(z == wall, place[:, None], x)
         return x.clip(form.low[:, None], form.high[:, None])
 
@@ -135,8 +138,8 @@ class Surface:
         total = shares.sum(axis=0)
         return top + np.log(total), shares / total, t
 
-    def _log_slopes(self, z: Host) -> tuple[Host, Host]:
-        logs, rises = zip(*(slope(along) for slope, along in zip(self.slopes, z)), strict=True)
+    def log_slopes(self, z: Host) -> tuple[Host, Host]:
+        logs, rises = zip(*map(Slope.__call__, self.slopes, z), strict=True)
         return sum(logs), np.array(rises)
 
     def in_pieces(self, function: Callable[..., tuple[Host, ...]], *arrays: Host) -> list[Host]:
@@ -149,12 +152,12 @@ class Surface:
         return [np.concatenate(pieces, axis=-1) for pieces in zip(*found, strict=True)]
 
     def logs(self, z: Host) -> Host:
-        return self.in_pieces(lambda z: (self._sums(z)[0] + self._log_slopes(z)[0],), z)[0]
+        return self.in_pieces(lambda z: (self._sums(z)[0] + self.log_slopes(z)[0],), z)[0]
 
     def local(self, z: Host) -> tuple[Host, Host, Host]:
-        """The log density, its gradient, and the `(m, d, d)` mean precision of the kernels there."""
+        """The log density, its gradient, and the `(m, d, d)` mean precision of its kernels."""
         logs, shares, t = self._sums(z, True)
-        log_slope, rise = self._log_slopes(z)
+        log_slope, rise = self.log_slopes(z)
         t *= shares[:, None]
         gradient = rise - self._whiten.reshape(-1, self.d).T @ t.reshape(-1, z.shape[1])
         return logs + log_slope, gradient, (shares.T @ self._precisions).reshape(-1, self.d, self.d)
