@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._accumulator import Accumulator
 from ._calls import bandwidth, density, marginals, mode
+from ._corner import corner
 from ._histograms.calls import histogram, regressogram
 from ._kde import KDE
 from ._lattice.record import Plan
@@ -28,6 +29,7 @@ __all__ = [
     "Smoother",
     "Surface",
     "bandwidth",
+    "corner",
     "density",
     "gaussian_kde",
     "histogram",

@@ -15,6 +15,7 @@ from ._inputs.layout import Layout
 from ._inputs.options import Options, intervals, per_axis
 from ._inputs.widths import given_bandwidth, given_covariance
 from ._results.grid import Grid
+from ._results.sheets import Sheet, sheets_of
 
 Members = list[tuple[int, ...]]  # each is the places of its columns
 
@@ -47,7 +48,8 @@ class Marginals:
 
     def of_columns(self, size: Any) -> Grid:
         """One grid, with a member per column."""
-        parts = list(self._fits([(j,) for j in range(self.p)], size))
+        fits = self._fits([(j,) for j in range(self.p)])
+        parts = [(some, fit, self._grid(fit, some, size)) for some, fit in fits]
         if len(parts[0][0]) == self.p:
             return parts[0][2]
         most = max(grid.values.shape[-1] for *_, grid in parts)
@@ -58,15 +60,31 @@ class Marginals:
         places = [[j for (j,) in members] for members, *_ in parts]
         return Grid.joined(grids, places, self.p, self.names, self._shared_extent)
 
-    def grids(self, d: int) -> Iterator[tuple[Members, Grid]]:
-        """Of every column, or of every pair. Pairs a like distance apart need no copy."""
-        for gap in range(1, self.p) if d == 2 else [0]:
-            members = [(j, j + gap)[:d] for j in range(self.p - gap)]
-            yield from ((some, grid) for some, _, grid in self._fits(members, None, gap > 0))
+    def sheets(self, logs: Sequence[bool]) -> dict[tuple[int, ...], Sheet]:
+        """Of every column and then every pair. Pairs a like distance apart need no copy."""
+        found: dict[tuple[int, ...], Sheet] = {}
+        for gap in range(self.p):
+            members = [(j, j + gap)[: 1 + bool(gap)] for j in range(self.p - gap)]
+            members = [own for own in members if not gap or all((j,) in found for j in own)]
+            for some, fit in self._fits(members, spare=gap > 0):
+                own_logs = [[logs[j] for j in own] for own in some]
+                outlines = self._outlines(fit)
+                if outlines and self._option_of("period", some[0]) is None:  # they need no grid
+                    sheets = [
+                        o and Sheet.whole(o, log) for o, log in zip(outlines, own_logs, strict=True)
+                    ]
+                else:
+                    sheets = sheets_of(self._grid(fit, some, None), own_logs)
+                found |= {own: sheet for own, sheet in zip(some, sheets, strict=True) if sheet}
+        return found
 
-    def _fits(
-        self, members: Members, size: Any, spare: bool = False
-    ) -> Iterator[tuple[Members, Fit, Grid]]:
+    @staticmethod
+    def _outlines(fit: Fit) -> list[Any]:
+        outlines = fit.estimate().outlines() or ()
+        places = fit.spread_out(np.arange(len(outlines), dtype=float)) if outlines else ()
+        return [None if np.isnan(place) else outlines[int(place)] for place in places]
+
+    def _fits(self, members: Members, spare: bool = False) -> Iterator[tuple[Members, Fit]]:
         """Without batches that have no density at all. With `spare`, that may be every one."""
         alike: dict[Any, Members] = {}
         for own in members:
@@ -83,7 +101,7 @@ class Marginals:
                 warn(str(error))
             else:
                 spare = True
-                yield some, fit, self._grid(fit, some, size)
+                yield some, fit
 
     def _grid(self, fit: Fit, members: Members, size: Any) -> Grid:
         with fit.working():

@@ -33,7 +33,7 @@ def test_contours_enclose_their_masses(ax):
     assert_allclose(ax.collections[0].levels, kde.levels([0.9, 0.5]), rtol=0.01)
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("u", "v")
     with pytest.raises(ValueError, match="too little"):
-        kde.grid(extent=(0, 0.5)).plot(ax)
+        gpukde.density(FRAME, extent=(0, 0.5), bandwidth=0.3).plot(ax)
     with pytest.raises(ValueError, match="one or two dimensions"):
         gpukde.density(np.eye(3)).plot(ax)
 
@@ -81,11 +81,12 @@ def test_xarray_keeps_columns_named_like_its_own_coordinates():
 
 
 @pytest.mark.parametrize("d", [1, 2])
-def test_heavy_tails_do_not_squeeze_the_picture(d):
-    grid = gpukde.density(np.random.default_rng(0).standard_t(2, (20_000, d)))
-    low, high = grid.plot(Figure().add_subplot()).get_xlim()
-    assert grid.axes[0][0] / 2 < low < -3
-    assert 3 < high < grid.axes[0][-1] / 2
+@pytest.mark.parametrize("how", [{"size": 16}, {"bandwidth": "fixed"}])
+def test_heavy_tails_do_not_squeeze_the_picture(d, how):
+    x = np.random.default_rng(0).standard_t(2, (20_000, d))
+    low, high = gpukde.density(x, **how).plot(Figure().add_subplot()).get_xlim()
+    assert x.min() / 5 < -12 < low < -3
+    assert 3 < high < 12 < x.max() / 5
 
 
 def test_a_fit_far_beyond_the_range_of_y_is_not_drawn():

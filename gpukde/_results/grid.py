@@ -90,18 +90,37 @@ class Grid:
         bandwidth = ", ".join(_short(h, 3) for h in np.ravel(on_host(self.bandwidth)))
         return f"Grid(size={size}, extent=[{extent}], bandwidth=[{bandwidth}], mass={mass:.3f})"
 
-    def plot(self, ax: Any = None, masses: Sequence[float] = (0.5, 0.8, 0.95), **style: Any) -> Any:
-        """Draw with matplotlib, and return the axes.
+    def plot(
+        self,
+        ax: Any = None,
+        masses: Sequence[float] = (0.5, 0.8, 0.95),
+        *,
+        kind: str = "line",
+        log: Any = False,
+        **style: Any,
+    ) -> Any:
+        """Draw with matplotlib, and return the axes. Any band is shaded in one dimension.
 
-        In one dimension this is a curve per member. In two, it is the contours that enclose each
-        of the `masses`. Long tails too low to see are left out. `style` takes the properties
-        of a matplotlib line.
+        The view leaves out tails too low to see, and the tips of poles and point masses. No limit
+        is set, so later plots can widen it.
+
+        Parameters
+        ----------
+        ax : matplotlib axes, or an array with one for each member, optional
+        masses : sequence of floats
+            In two dimensions, a contour encloses each of these shares of the density.
+        kind : {"line", "fill", "heat", "ridge", "violin", "panels"}
+            Curves or contours, plain or filled; a heat map, in 2-D; the members side by side, in
+            1-D; or a new figure with a filled panel for each member.
+        log : bool, or the names or places of some columns
+            Gives these a logarithmic axis, along which the density is per decade.
+        **style
+            Properties of a matplotlib line, or for a heat map of `pcolormesh`. A fill takes
+            `alpha`, and `cmap` colours the members, or else the contours.
         """
         from .plots import plot_grid
 
-        return plot_grid(
-            self.axes, self.values, self.mass, self.names, self.labels, ax, masses, style
-        )
+        return plot_grid(self, ax, masses, kind, log, style)
 
     def to_xarray(self) -> Any:
         """An `xarray.DataArray` on the host, with `mass` as a coordinate.

@@ -1,145 +1,166 @@
-"""Pictures of the results. Only this module imports matplotlib."""
+"""Pictures of the results. Matplotlib is imported only when one is asked for."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
-from weakref import WeakKeyDictionary
 
+import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.cbook import normalize_kwargs
+from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 
 from gpukde_kernels.rows import Array, Host
 
-from .._backends import load
 from .._inputs.arrays import on_host
-from .._readers.levels import heights_enclosing
+from .._inputs.options import check_choice
+from . import marks
+from .canvas import MOST_IN_A_LEGEND, Canvas, write
+from .marks import Style
+from .sheets import Sheet, sheets_of, which_logs
 
-MOST_IN_A_LEGEND = 20
-VISIBLE = 0.004  # of the highest density: about a pixel
+KINDS = {1: ("line", "fill", "ridge", "violin", "panels"), 2: ("line", "fill", "heat", "panels")}
+MOST_PANELS = 100
+PANEL_INCHES = 2.6, 2.0
 _STYLES = ("-", "--", ":")  # for when the colours run out
 
 Names = tuple[str, ...] | None
 
-_member_labels: WeakKeyDictionary[Any, str] = WeakKeyDictionary()  # of the lines drawn so far
-
-
-def _write(text: Any, label: str) -> None:
-    """Labels from the data are not formulas. One set later on the same axis still may be."""
-    text.set_text(label)
-    if "$" in label:
-        text.set_parse_math(False)
-
-
-def _legend(ax: Any, columns: int) -> None:
-    """Matplotlib by itself would leave out a member whose label starts with an underscore."""
-    shown = dict(zip(*ax.get_legend_handles_labels(), strict=True))
-    lines = [line for line in ax.lines if line in _member_labels or line in shown]
-    handles = [*lines, *(handle for handle in shown if handle not in lines)]
-    legend = ax.legend(handles, [shown.get(handle, "?") for handle in handles], ncols=columns)
-    for handle, text in zip(handles, legend.get_texts(), strict=True):
-        if handle in _member_labels:
-            _write(text, _member_labels[handle])
-
-
-def _axes(ax: Any, d: int, names: Names, value: str) -> Any:
-    if d > 2:
-        raise ValueError(f"only one or two dimensions can be plotted, not {d}; pick some columns")
-    ax = plt.gca() if ax is None else ax
-    if names is not None:
-        _write(ax.xaxis.label, names[0])
-    if d == 1 or names is not None:
-        _write(ax.yaxis.label, value if d == 1 or names is None else names[1])
-    return ax
-
 
 def plot_grid(
-    places: Sequence[Array],
-    values: Array,
-    mass: Array,
-    names: Names,
-    labels: Any,
-    ax: Any,
-    masses: Sequence[float],
-    style: dict[str, Any],
+    grid: Any, ax: Any, masses: Sequence[float], kind: str, log: Any, style: Style
 ) -> Any:
-    d, values = len(places), on_host(values)
-    batch = values.shape[:-d]
-    ax = _axes(ax, d, names, "density")
-    values, inside = values.reshape(-1, *values.shape[-d:]), np.reshape(on_host(mass), -1)
-    axes = [
-        np.broadcast_to(a, (*batch, a.shape[-1])).reshape(len(values), -1)
-        for a in map(on_host, places)
-    ]
+    d = len(grid.axes)
+    check_choice(f"kind, in {d}-D,", kind, KINDS.get(d, (kind,)))
+    batch = grid.values.shape[:-d]
+    count, style = math.prod(batch), normalize_kwargs(style, Line2D)
+    labels = [str(label) for label in (range(count) if grid.labels is None else grid.labels)]
+    if kind == "panels" or np.ndim(ax):
+        return _panels(grid, ax, labels, masses, kind, log, style)
+    if kind == "heat" and count > 1:
+        raise ValueError(f"heat maps of {count} members would hide each other; pass an ax for each")
+    canvas = Canvas(ax, d, grid.names, grid._frame.clocks, upright=kind == "violin")
+    sheets = sheets_of(grid, [canvas.logs(which_logs(log, grid.names, d))] * count)
+    if kind in ("ridge", "violin"):
+        _side_by_side(canvas, sheets, labels if batch else [""], kind, style)
+    elif not batch:
+        _draw(canvas, sheets[0], masses, "labelled" if kind == "line" else kind, style)
+    else:
+        looks = _looks(count, style, kind == "heat")
+        _choose_units(canvas, sheets)
+        for sheet, label, look in zip(sheets, labels, looks, strict=True):
+            line = sheet and _draw(canvas, sheet, masses, kind, look)
+            if line and "label" not in style:
+                canvas.name_member(line, label)
+        if count <= MOST_IN_A_LEGEND and kind != "heat":
+            canvas.legend(1 + count // 11)
+    return canvas.ax
+
+
+def _draw(canvas: Canvas, sheet: Any, masses: Sequence[float], kind: str, style: Style) -> Any:
+    """Returns the line that stands for it in a legend."""
+    _choose_units(canvas, [sheet])
+    if kind == "heat":
+        return marks.heat(canvas, sheet, style)
+    if len(sheet.nodes) == 2:
+        return marks.contours(canvas, sheet, masses, kind, style)
+    write(canvas.ax.yaxis.label, canvas.per_unit()[1])
+    return marks.curve(canvas, sheet, kind == "fill", style)
+
+
+def _choose_units(canvas: Canvas, sheets: Sequence[Sheet | None]) -> None:
+    canvas.choose_units(np.hstack([sheet.view for sheet in sheets if sheet]))
+
+
+def _looks(count: int, style: Style, as_given: bool = False) -> list[Style]:
+    """A style for each member. A `cmap` gives their colours, in order."""
+    if as_given:
+        return [style] * count
+    style = dict(style)
     colours = plt.rcParams["axes.prop_cycle"].by_key().get("color", ["k"])
-    for member in np.flatnonzero(~np.isnan(inside)):
-        own: dict[str, Any] = {}
-        if batch:
-            turn, colour = divmod(member, len(colours))
-            own = {"color": colours[colour], "linestyle": _STYLES[turn % len(_STYLES)]}
-            label = str(member if labels is None else labels[member])
-            own["label"] = label.replace("$", r"\$")
-        nodes = [axis[member] for axis in axes]
-        if d == 1:
-            nodes, curve = _in_view(nodes, values[member], VISIBLE * values[member].max())
-            ax.plot(*nodes, curve, **(own | style))
-        else:
-            _contours(ax, nodes, values[member], inside[member], masses, own | style)
-        if batch and "label" not in style:
-            _member_labels[ax.lines[-1]] = label
-    if batch and len(values) <= MOST_IN_A_LEGEND:
-        _legend(ax, 1 + len(values) // 11)
-    if d == 1:
-        ax.set_ylim(bottom=0)
-    return ax
+    if "cmap" in style:
+        cmap = matplotlib.colormaps.get_cmap(style.pop("cmap"))
+        colours = list(map(tuple, cmap(np.linspace(0.1, 0.9, count))))
+    turns = (divmod(member, len(colours)) for member in range(count))
+    return [{"color": colours[k], "linestyle": _STYLES[turn % 3]} | style for turn, k in turns]
 
 
-def _in_view(nodes: list[Host], values: Host, level: float) -> tuple[list[Host], Host]:
-    """Without the long tails under `level` that would squeeze the picture into a speck."""
-    view = []
-    for size, high in zip(values.shape, np.nonzero(values >= level), strict=True):
-        first, last = high.min(), high.max()
-        margin = (last - first) // 4 + 2 if last - first < size / 4 else size
-        view.append(slice(max(first - margin, 0), last + margin + 1))
-    return [axis[some] for axis, some in zip(nodes, view, strict=True)], values[tuple(view)]
-
-
-def _contours(
-    ax: Any,
-    nodes: list[Host],
-    values: Host,
-    mass: float,
-    masses: Sequence[float],
-    style: dict[str, Any],
+def _side_by_side(
+    canvas: Canvas, sheets: Sequence[Sheet | None], labels: list[str], kind: str, style: Style
 ) -> None:
-    wanted = np.array(sorted(masses, reverse=True), float)
-    if not (len(wanted) and wanted[-1] > 0 and wanted[0] < 1):
-        raise ValueError(f"masses must lie strictly between 0 and 1, not {masses!r}")
-    # A level is known from a cropped grid only if its contour closes inside the extent.
-    found = heights_enclosing(load("numpy"), values[None], np.array([mass]), wanted)[0][0]
-    rim = max(values[[0, -1]].max(), values[:, [0, -1]].max()) if mass < 0.99 else 0
-    levels = {
-        level: f"{100 * m:g}%"
-        for level, m in zip(found, wanted, strict=True)
-        if m < mass and level > rim
-    }
-    if not levels:
-        raise ValueError(f"the grid holds {mass:.0%} of the density, too little for these masses")
-    (line,) = ax.plot([], [], **style)  # it takes the next colour, and stands in the legend
-    look = {
-        "colors": line.get_color(),
-        "linestyles": line.get_linestyle(),
-        "linewidths": line.get_linewidth(),
-    }
-    nodes, values = _in_view(nodes, values, min(levels))
-    ax.clabel(ax.contour(*nodes, values.T, list(levels), **look), fmt=levels, fontsize="small")
+    """All on one scale, so that each has the same area."""
+    ax, top = canvas.ax, max(sheet.top for sheet in sheets if sheet)
+    _choose_units(canvas, sheets)
+    looks = _looks(len(sheets), ({} if "cmap" in style else {"color": "C0"}) | style)
+    draw, axis, sign = (
+        (marks.ridge, ax.yaxis, -1) if kind == "ridge" else (marks.violin, ax.xaxis, 1)
+    )
+    for place, (sheet, look) in enumerate(zip(sheets, looks, strict=True)):
+        if sheet is not None:
+            draw(canvas, sheet, place, top, look | {"linestyle": style.get("linestyle", "-")})
+    axis.set_ticks(sign * np.arange(len(labels)), [one.replace("$", r"\$") for one in labels])
 
 
-def plot_modes(
-    locations: Array, densities: Array, names: Names, ax: Any, style: dict[str, Any]
-) -> Any:
-    points = on_host(locations).reshape(len(locations), -1)
-    ax = _axes(ax, points.shape[1], names, "density")
-    points = np.column_stack([points, on_host(densities)])[:, :2]
+def _panels(
+    grid: Any,
+    axes: Any,
+    labels: list[str],
+    masses: Sequence[float],
+    kind: str,
+    log: Any,
+    style: Style,
+) -> Host:
+    """Marginals have a column each. Other members share theirs, and so their limits."""
+    d, count = len(grid.axes), len(labels)
+    marginals = d == 1 and grid.groups is None and grid.names is None
+    if kind in ("ridge", "violin"):
+        raise ValueError(f"kind={kind!r} draws all members together, so pass one ax")
+    if axes is None:
+        axes = _new_panels(count, not marginals)
+    elif np.size(axes) < count:
+        raise ValueError(f"ax must hold a panel for each of {count} members, not {np.size(axes)}")
+    if marginals:
+        wanted = [[one] for one in which_logs(log, grid.labels, count)]
+    else:
+        wanted = [which_logs(log, grid.names, d)] * count
+    canvases = [
+        Canvas(ax, d, [label] if marginals else grid.names, grid._frame.clocks)
+        for ax, label in zip(np.ravel(axes), labels, strict=False)
+    ]
+    sheets = sheets_of(grid, list(map(Canvas.logs, canvases, wanted)))
+    for canvas, sheet, label in zip(canvases, sheets, labels, strict=True):
+        _choose_units(canvas, sheets)
+        if sheet is not None:
+            _draw(canvas, sheet, masses, "fill" if kind == "panels" else kind, style)
+        if not marginals:
+            write(canvas.ax.title, label)
+        if (place := canvas.ax.get_subplotspec()) and not place.is_first_col():
+            canvas.ax.set_ylabel("")
+    return axes
+
+
+def _new_panels(count: int, shared: bool) -> Host:
+    if count > MOST_PANELS:
+        raise ValueError(f"{count} panels are too many for a figure; pick some, or pass their axes")
+    columns = count if count <= 4 else math.ceil(math.sqrt(count))
+    rows, (width, height) = math.ceil(count / columns), PANEL_INCHES
+    figure = plt.figure(figsize=(columns * width, rows * height + 0.3), layout="constrained")
+    axes: list[Any] = []
+    for place in range(1, count + 1):
+        first = axes[0] if shared and axes else None
+        axes.append(figure.add_subplot(rows, columns, place, sharex=first, sharey=first))
+    return np.array(axes)
+
+
+def plot_modes(locations: Array, densities: Array, names: Names, ax: Any, style: Style) -> Any:
+    columns = on_host(locations).reshape(len(locations), -1).T
+    canvas = Canvas(ax, len(columns), names)
+    ax, places = canvas.ax, [canvas.at(j, column) for j, column in enumerate(columns)]
+    if len(columns) == 1:
+        places.append(canvas.height(places[0], on_host(densities)))
+        ax.set_ylabel(ax.get_ylabel() or "density")
+    points, style = np.column_stack(places), normalize_kwargs(style, Line2D)
     ax.plot(*points.T, **({"marker": "^", "linestyle": "none", "color": "black"} | style))
     halo = withStroke(linewidth=3, foreground="white")
     for label, point in enumerate(points[:MOST_IN_A_LEGEND]):
@@ -156,16 +177,18 @@ def plot_values(
     what: str,
     y_name: str | None,
     ax: Any,
-    style: dict[str, Any],
+    style: Style,
 ) -> Any:
     """`places` are the edges of bins, or the nodes of a curve or surface."""
     places, values = list(map(on_host, places)), on_host(values)
     label = what if y_name is None else f"{y_name} ({what})"
-    ax = _axes(ax, len(places), names, label)
+    ax = Canvas(ax, len(places), names).ax
+    if len(places) == 1:
+        write(ax.yaxis.label, label)
     if len(places) == 2:
         values = np.ma.masked_equal(values, 0) if what in ("count", "density") else values
         bar = ax.figure.colorbar(ax.pcolormesh(*places, values.T, **style), ax=ax)
-        _write(bar.ax.yaxis.label, label)
+        write(bar.ax.yaxis.label, label)
     elif len(places[0]) == len(values):
         ax.plot(places[0], values, **style)
     else:
