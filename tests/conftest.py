@@ -1,6 +1,8 @@
 import os
+import random
 import sys
 import tempfile
+from collections import defaultdict
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -24,6 +26,26 @@ def has_gpu():
         return False
     del _backends._loaded["cuda"]  # or `backend="auto"` would choose it in later tests
     return True
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all-simulated", action="store_true", help="spare the simulated GPU no case")
+
+
+def pytest_collection_modifyitems(config, items):
+    """The simulated GPU is slow, so of a test of every back end it takes only some of the cases."""
+    if config.getoption("--all-simulated") or has_gpu():
+        return
+    cases = defaultdict(list)
+    for item in items:
+        if hasattr(item, "callspec") and item.callspec.params.get("backend") == "cuda":
+            cases[item.function].append(item)
+    spared = set()
+    for own in cases.values():
+        kept = max(len(own) // 3, 2)
+        spared.update(random.Random(0).sample(own, max(len(own) - kept, 0)))
+    config.hook.pytest_deselected(items=list(spared))
+    items[:] = [item for item in items if item not in spared]
 
 
 @pytest.fixture

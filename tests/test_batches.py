@@ -102,7 +102,7 @@ def test_a_batch_with_two_leading_axes(backend, options):
 @pytest.mark.parametrize("hold", [np.asarray, np.asfortranarray, pd.DataFrame, pl.DataFrame])
 def test_marginals(backend, hold):
     draws = np.random.default_rng(0).normal(size=(500, 7)) * np.arange(1, 8)
-    grid = gpukde.marginals(hold(draws), backend=backend)
+    grid = gpukde.marginals(hold(draws), bandwidth="fixed", backend=backend)
     assert (grid.values.shape, grid.axes[0].shape, grid.bandwidth.shape) == (
         (7, 512),
         (7, 512),

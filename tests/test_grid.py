@@ -97,7 +97,7 @@ def test_more_rows_than_int32_can_count():
 
 @pytest.mark.parametrize("kind", ["normal", "outlier", "heavy"])
 def test_the_default_grid_integrates_to_its_mass(backend, kind):
-    grid = gpukde.density(cases.sample(kind, 1)[0][:, 0], backend=backend)
+    grid = gpukde.density(cases.sample(kind, 1)[0][:, 0], bandwidth="fixed", backend=backend)
     assert_allclose(np.trapezoid(grid.values, grid.axes[0]), grid.mass, atol=1e-3)
     assert grid.mass > (0.99 if kind == "heavy" else 0.999)
     assert np.diff(grid.axes[0]).max() <= grid.bandwidth
@@ -211,5 +211,5 @@ def test_box_passes_have_exactly_the_variance_asked_for(backend, h):
 
 def test_the_plan_says_what_ran(backend):
     x = np.random.default_rng(0).normal(size=(20_000, 2))
-    plan = gpukde.density(x, backend=backend).plan
+    plan = gpukde.density(x, bandwidth="fixed", backend=backend).plan
     assert (plan.backend, plan.method, len(plan.shape)) == (backend, "binned", 2)

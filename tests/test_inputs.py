@@ -292,8 +292,10 @@ def test_auto_loads_the_compiler_only_when_that_pays(monkeypatch):
         gpukde.density(x, 50, (-1, 1), bandwidth=0.1, backend="cpu")
     code = """
 import sys, numpy as np, gpukde
-assert gpukde.density(np.arange(1000.0)).plan.backend == "numpy"
+assert gpukde.density(np.arange(1000.0), bandwidth="fixed").plan.backend == "numpy"
 assert not {"numba", "scipy"} & set(sys.modules)
+assert gpukde.density(np.arange(1000.0)).plan.backend == "numpy"
+assert "numba" not in sys.modules
 x = np.broadcast_to(0.0, 10**8)
 assert gpukde.density(x, 50, (-1, 1), bandwidth=0.1).plan.backend == "cpu"
 assert gpukde.density(np.arange(1000.0), 50, (-1, 1), bandwidth=0.1).plan.backend == "cpu"
