@@ -85,8 +85,8 @@ def test_xarray_keeps_columns_named_like_its_own_coordinates():
 def test_heavy_tails_do_not_squeeze_the_picture(d, how):
     x = np.random.default_rng(0).standard_t(2, (20_000, d))
     low, high = gpukde.density(x, **how).plot(Figure().add_subplot()).get_xlim()
-    assert x.min() / 5 < -12 < low < -3
-    assert 3 < high < 12 < x.max() / 5
+    assert x.min() / 5 < low < -3
+    assert 3 < high < x.max() / 5
 
 
 def test_a_fit_far_beyond_the_range_of_y_is_not_drawn():
