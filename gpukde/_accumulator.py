@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ._backends import choose, resolve, working
-from ._fit import grid_of
+from ._fit import MOST_PERIODS, grid_of
+from ._inputs.counts import counted
 from ._inputs.holders import is_arrow_column, is_dataset
 from ._inputs.layout import Layout
 from ._inputs.options import Options, check_choice, refuse, small_array
@@ -40,14 +41,15 @@ class _Held(NamedTuple):
 class Accumulator:
     """A Gaussian density estimate in one to three dimensions, of samples that come in chunks.
 
-    No range is needed in advance. Memory follows the region that the samples occupy, not their
-    number, and `grid`, `mode` and `pdf` keep the same bounds as those of `KDE`. Threads may share
-    it. A pickle of it is for another process running the same version of gpukde, not for storage.
+    No range is needed in advance, and memory does not grow with the number of samples. `grid`,
+    `mode` and `pdf` keep the same bounds as those of `KDE`. Threads may share it. A pickle of it is
+    for another process running the same version of gpukde, not for storage.
 
     Parameters
     ----------
-    bandwidth : float or array of shape (d,)
-        The kernel's standard deviation. A rule would need all the data first.
+    bandwidth : "auto", float or array of shape (d,)
+        "auto" is the adaptive estimate, which is fitted to a summary of the rows when it is read.
+        A number is the kernel's standard deviation. A rule would need all the data first.
     covariance : array of shape (d, d), optional
         The kernel's covariance, instead of a bandwidth.
     adjust, kernel, bounds, period, tol, backend, nan_policy
@@ -80,16 +82,18 @@ class Accumulator:
         if kernel != "gaussian":
             refuse("Accumulator", f"kernel={kernel!r}")
         name, width = ("bandwidth", bandwidth) if covariance is None else ("covariance", covariance)
-        if isinstance(width, str):
-            raise TypeError(
-                f"an Accumulator needs a number as its bandwidth, or a matrix as its covariance, "
-                f"not {width!r}; gpukde.bandwidth can choose one from a part of the data"
-            )
         check_choice("nan_policy", nan_policy, ("raise", "omit"))
         resolve(backend)
-        width = np.atleast_1d(small_array(width, name))
-        given = given_bandwidth if covariance is None else given_covariance
-        given(width, Layout(), 1, len(width))
+        if not self._options.adaptive:
+            if isinstance(width, str):
+                raise TypeError(
+                    "an Accumulator needs a number or 'auto' as its bandwidth, or a matrix as its "
+                    f"covariance, not {width!r}; gpukde.bandwidth can choose one from a part of "
+                    "the data"
+                )
+            width = np.atleast_1d(small_array(width, name))
+            given = given_bandwidth if covariance is None else given_covariance
+            given(width, Layout(), 1, len(width))
         self.__setstate__({"_held": None})
 
     def __getstate__(self) -> dict[str, Any]:
@@ -105,22 +109,27 @@ class Accumulator:
         options, rows = self._options, 0 if self._held is None else self._held.rows
         name = "bandwidth" if options.covariance is None else "covariance"
         factor = options.adjust ** (1 if options.covariance is None else 2)
-        width = factor * small_array(getattr(options, name), name)
-        return f"Accumulator({name}={width.tolist()}, tol={options.tol:g}, rows={rows})"
+        given = getattr(options, name)
+        width = given if options.adaptive else (factor * small_array(given, name)).tolist()
+        return f"Accumulator({name}={width!r}, tol={options.tol:g}, rows={rows})"
 
-    def update(self, chunk: Any, weights: Any = None) -> "Accumulator":
+    def update(self, chunk: Any, weights: Any = None, *, counts: Any = None) -> "Accumulator":
         """Add samples of shape ``(n,)`` or ``(n, d)``, and return this accumulator.
 
-        Weights are relative across all the chunks; a row without one weighs 1. A chunk with no row
-        that counts changes nothing, and neither does one that raises an error.
+        Weights are relative across all the chunks; a row without one weighs 1. `counts` are the
+        same as repeating each row. A chunk with no row that counts changes nothing, and neither
+        does one that raises an error.
         """
         if _has_no_rows(chunk):
             return self
         with scope_of(chunk), np.errstate(all="ignore"), suppress(NothingLeft):
             sample, layout = self._read_chunk(chunk, weights)
+            unit = 1.0
+            if counts is not None:
+                sample, unit = self._repeated(chunk, sample, counts)
             if sample.rows.weights is not None:
                 sample.summary()  # which finds the unit of the weights
-            unit, empty = float(np.max(sample.weight_unit)), self._empty(sample, layout)
+            unit, empty = unit * float(np.max(sample.weight_unit)), self._empty(sample, layout)
             with self._lock:
                 held = self._joined(_Held(empty, layout, sample.d, unit, int(sample.counts[0])))
                 state = held.state.add(sample, unit / held.unit)
@@ -128,10 +137,10 @@ class Accumulator:
                 self._held = held._replace(state=state, rows=held.rows - omitted)
         return self
 
-    def _read_chunk(self, chunk: Any, weights: Any) -> tuple[Sample, Layout]:
+    def _read_chunk(self, chunk: Any, weights: Any, name: str = "weights") -> tuple[Sample, Layout]:
         """With its columns in the order of the first chunk that named them."""
         policy, names = self._options.nan_policy, self._held and self._held.layout.names
-        sample, layout = read_sample(chunk, weights, None, self._options.backend, policy)
+        sample, layout = read_sample(chunk, weights, None, self._options.backend, policy, name=name)
         if layout.names is not None and not layout.scalar:
             columns = by_name(sample.rows.columns, layout.names, names, "chunk")
             sample = Sample(sample.rows._replace(columns=columns), sample.backend_name, policy)
@@ -139,9 +148,28 @@ class Accumulator:
             raise ValueError("an Accumulator takes chunks of shape (n,) or (n, d), for d up to 3")
         return sample, layout._replace(names=names or layout.names, masked=None)
 
+    def _repeated(self, chunk: Any, sample: Sample, counts: Any) -> tuple[Sample, float]:
+        """With each row so many times, and the unit of its new weights."""
+        weights = sample.rows.weights
+        copies = self._read_chunk(chunk, counts, "counts")[0].rows.weights
+        if copies is None or not copies.any():
+            raise NothingLeft
+        result, result.squares = (
+            Sample(sample.rows._replace(weights=own), sample.backend_name, self._options.nan_policy)
+            for own in counted(None, weights, copies)
+        )
+        return result, 1.0 if weights is None else float(weights.max())
+
     def _empty(self, sample: Sample, layout: Layout) -> State:
         """A state with no rows, for chunks like this one. It checks them against the options."""
-        return FixedState.empty(self._options, sample, layout)
+        if not self._options.adaptive:
+            return FixedState.empty(self._options, sample, layout)
+        from ._streams.adaptive import AdaptiveState  # which imports SciPy's special functions
+
+        state = AdaptiveState.empty(self._options, sample, layout)
+        if state.support is not None and state.support.periodic.sum() > MOST_PERIODS:
+            raise ValueError("an Accumulator with three periodic axes needs a number as bandwidth=")
+        return state
 
     def merge(self, other: "Accumulator") -> "Accumulator":
         """Add all that `other` has taken, and return this accumulator. `other` is unchanged."""

@@ -23,6 +23,7 @@ from .._readers.grids.extent import Nodes
 from .._readers.peaks.climb import Best
 from .._readers.peaks.search import search_sparse
 from .._readers.points.queries import Queries
+from .support import reported
 
 
 class StreamEstimate(Estimate):
@@ -56,7 +57,7 @@ class StreamEstimate(Estimate):
         squares = sites.summary().weight ** 2 / rows
         sites.known_summary = sites.summary()._replace(low=low, high=high, squared_weight=squares)
         super().__init__(
-            sites, Options(tol=tol), bandwidth, None, support and _reported(support, ends)
+            sites, Options(tol=tol), bandwidth, None, support and reported(support, ends)
         )
         self.shear, self._stored, self._ends = shear, support, ends
 
@@ -150,11 +151,3 @@ def _field_of(stream: Stream) -> SparseField:
         tiles = tiles._replace(corner=tiles.corner - first.astype(np.int64) * stream.tiling.cells)
     loose = np.vstack([(loose[:-1] - origin.T) / width.T, loose[-1], np.zeros(loose.shape[1])])
     return SparseField(stream.tiling, tiles, loose, origin, width, stream.backend)
-
-
-def _reported(support: Support, ends: Window) -> Support:
-    """With a period centred on 0 if the rows were, as near as float32 allows."""
-    half = np.where(support.periodic, support.high / 2, 0)
-    within = np.maximum(-ends[0], ends[1])[0] <= half * (1 + float(np.finfo(np.float32).eps))
-    shift = np.where((ends[0][0] < 0) & within, half, 0)
-    return support._replace(low=support.low - shift, high=support.high - shift)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpukde_kernels.rows import Host, Rows
+from gpukde_kernels.rows import Host
 
 from .._inputs.layout import Layout
 from .._inputs.options import Options
@@ -23,6 +23,7 @@ from .._model.support import Support
 from .._readers.confine import find_images
 from .._readers.points.exact import all_rows
 from .estimate import StreamEstimate
+from .support import described, from_zero, row_within
 
 KINK_SHARE = 0.4  # of `tol`, for all the bounded axes together
 
@@ -50,9 +51,7 @@ class FixedState(NamedTuple):
                 sample.check()
                 shear = Shear.of(covariance, sample)._replace(centre=np.zeros((1, d)))
                 width = shear.width
-        if (support := Support.read(options, sample, layout)) is not None:
-            start = np.where(support.periodic, support.low, 0)
-            support = support._replace(low=support.low - start, high=support.high - start)
+        support = from_zero(options, sample, layout)
         bounds = tuple((j, bound / width[0, j], way) for j, bound, way in _bounds(support))
         # Beyond a bound, images may sum to more than the highest height within it.
         axes = len({axis for axis, *_ in bounds})
@@ -64,18 +63,15 @@ class FixedState(NamedTuple):
         return cls(options.tol, bandwidth, shear, support, *streams, endless, -endless, pulls)
 
     def settings(self) -> dict[str, Any]:
-        support = self.support and np.array(self.support).T.tolist()
         return {
             "bandwidths": self.bandwidth[0].tolist(),
             "correlations": self.shear and self.shear.lower[0].tolist(),
-            "bounds or periods": support and [(low, high, bool(p)) for low, high, p in support],
+            "bounds or periods": described(self.support),
             "tol": self.tol,
         }
 
     def one_row(self) -> Sample:
-        row = np.zeros(self.bandwidth.shape)
-        row = row if self.support is None else row.clip(self.support.low, self.support.high)
-        return Sample(Rows.of_counts(row.T, [1]), self.rows.backend)
+        return row_within(self.support, self.bandwidth.size, self.rows.backend)
 
     def add(self, sample: Sample, scale: float) -> "FixedState":
         # Most chunks fall where the last ones did, and need no pass to find their range.

@@ -40,6 +40,7 @@ class Condensed(NamedTuple):
     low: Host  # (d,): the bounds, or infinite
     high: Host
     period: Host  # (d,): 0 on an axis with none
+    variances: Host = None  # (d, rows): of the draws about their rows, where those are means
 
     def at_rows(self, axis: int, means: Host, variances: Host) -> tuple[Host, Host]:
         """From the mean and variance of something at each of a column's values, those per row."""
@@ -58,11 +59,7 @@ class Condensed(NamedTuple):
 
 def condense(sample: Sample, support: Support | None) -> Condensed:
     """Of a single member, no column of which is constant."""
-    low, high = np.full(sample.d, -np.inf), np.full(sample.d, np.inf)
-    period = np.zeros(sample.d)
-    if support is not None:
-        period = np.where(support.periodic, support.high - support.low, 0)
-        low, high = np.where(support.periodic, (low, high), (support.low, support.high))
+    low, high, period = sides_of(support, sample.d)
     summary, squares = sample.summary(), sample.squares
     if sample.sortable(MOST_ROWS.get(sample.d, MOST_WIDE_ROWS)).all():
         x, weights = sample.nearby().on_host()
@@ -72,10 +69,28 @@ def condense(sample: Sample, support: Support | None) -> Condensed:
     return _from_passes(sample, float(draw[0]), low, high, period)
 
 
+def sides_of(support: Support | None, d: int) -> tuple[Host, Host, Host]:
+    """The lower bounds, the upper ones and the periods."""
+    endless = np.full(d, np.inf)
+    if support is None:
+        return -endless, endless, np.zeros(d)
+    low, high = np.where(support.periodic, (-endless, endless), (support.low, support.high))
+    return low, high, support.period
+
+
 def from_rows(
-    x: Host, weights: Host, squares: Host, low: Host, high: Host, period: Host
+    x: Host,
+    weights: Host,
+    squares: Host,
+    low: Host,
+    high: Host,
+    period: Host,
+    variances: Host = None,
 ) -> Condensed:
-    """From `(n, d)` rows on the host, their positive weights, and the squares of their draws'."""
+    """From `(n, d)` rows on the host, their positive weights, and the squares of their draws'.
+
+    Rows with `variances` are means of separate draws, so copies are not looked for among them.
+    """
     unit = weights.max()
     kept = weights > 1e-30 * unit
     x, weights, squares = x[kept], weights[kept] / unit, squares[kept] / unit / unit
@@ -93,13 +108,18 @@ def from_rows(
         row = np.unique(row * len(column.values) + place, return_inverse=True)[1]
     index = np.empty((len(columns), row.max() + 1), np.intp)
     index[:, row] = places
+    if variances is not None:
+        variances = np.array([np.bincount(row, weights * axis[kept]) for axis in variances.T])
     weights, squares = np.bincount(row, weights), np.bincount(row, squares)
-    separate = np.all([c.rounded | c.atom[i] for c, i in zip(columns, index, strict=True)], axis=0)
     groups = [np.arange(len(column.values)) for column in columns]
-    clumping = min(column.clumping for column in columns)
-    # Copies of a row are one heavy draw.
-    squares = np.where(separate, np.minimum(clumping * squares, weights**2), weights**2)
-    return Condensed(columns, groups, index, *_scaled(weights, squares), low, high, period)
+    if variances is None:  # copies of a row are one heavy draw
+        ties = [c.rounded | c.atom[i] for c, i in zip(columns, index, strict=True)]
+        clumped = np.minimum(min(c.clumping for c in columns) * squares, weights**2)
+        squares = np.where(np.all(ties, axis=0), clumped, weights**2)
+    else:
+        variances /= weights
+    scaled = _scaled(weights, squares)
+    return Condensed(columns, groups, index, *scaled, low, high, period, variances)
 
 
 def _scaled(weights: Host, squares: Host) -> tuple[Host, Host, float]:
@@ -134,13 +154,12 @@ def _from_passes(sample: Sample, draw: float, low: Host, high: Host, period: Hos
         )
     columns = [Column.of(x, w, w / draw, low[j], high[j]) for j, (x, w) in enumerate(bins)]
     if sample.d in GRID and all(column.rounded for column in columns):
-        groups = [_groups(column, GRID[sample.d]) for column in columns]
+        groups = [groups_of(column, GRID[sample.d]) for column in columns]
         ends = zip(sample.summary().low[0], sample.summary().high[0], strict=True)
         counts = _count(sample, list(map(_borders, columns, groups, ends)))
         index = np.array(counts.nonzero())
-        expected = min(counts.size, counts.sum() / draw / 4)
         coarse = any(group[-1] + 1 < len(group) for group in groups)
-        if index.shape[1] > LEAST_FILLED * expected or not coarse:
+        if index.shape[1] > LEAST_FILLED * counts.size or not coarse:
             weights = counts[tuple(index)]
             scaled = _scaled(weights, weights * draw * min(c.clumping for c in columns))
             return Condensed(columns, groups, index, *scaled, low, high, period)
@@ -186,7 +205,7 @@ def _fine_bins(column: Sample, draw: float) -> tuple[Host, Host]:
     return middles[order], weights[order]
 
 
-def _groups(column: Column, most: int) -> Host:
+def groups_of(column: Column, most: int) -> Host:
     """Runs of neighbouring values. A point mass stands alone.
 
     Their widths follow the density's cube root, which makes the mean variance within them least

@@ -20,6 +20,7 @@ from .warp_search import Proposal, propose, straight
 # the guide's did better at 0.4 than at 0.3 or 0.5, and a warp's mattered little from 0.2 to 0.5.
 GUIDE_PRICE, WARP_PRICE = 0.4, 0.35
 ATOM_WIDTH = 0.003  # in the warped space
+MOST_BLUR = 0.1  # next to an edge, the slope is too steep to say how far a stretch reaches
 MOST_PATTERNS = 8  # of point masses across the columns, that start as components
 MOST_PATCHES = 256
 OUTER = 0.03  # the share of the weight that counts as an end of the line
@@ -161,7 +162,11 @@ class Search:
         for j, warp in enumerate(warps):
             if (j, warp) not in self._known:
                 z, blur, slope = _warped(rows.columns[j], warp, rows.low[j], rows.high[j])
-                self._known[j, warp] = *rows.at_rows(j, z, blur), slope
+                z, blur = rows.at_rows(j, z, blur)
+                if rows.variances is not None:
+                    steep = np.exp(2 * warp.forward(rows.columns[j].values)[1])[rows.index[j]]
+                    blur = np.maximum(blur, np.fmin(steep * rows.variances[j], MOST_BLUR))
+                self._known[j, warp] = z, blur, slope
         z, blur, slopes = zip(*(self._known[key] for key in enumerate(warps)), strict=True)
         return np.array(z), np.array(blur), sum(slopes)
 
@@ -179,8 +184,7 @@ def _warped(column: Column, warp: Warp, low: float, high: float) -> tuple[Host, 
     nodes = column.nodes()
     z, log_slope = warp.forward(nodes)
     steps = np.exp(log_slope) * ((column.end - column.start) / nodes.shape[1])[:, None]
-    # Next to an edge the slope is too steep to say how far a stretch reaches.
-    blur = z.var(axis=1) + np.minimum(steps**2 / 12, 0.1).mean(axis=1)
+    blur = z.var(axis=1) + np.minimum(steps**2 / 12, MOST_BLUR).mean(axis=1)
     z, atom = z.mean(axis=1), column.atom
     blur[atom] = ATOM_WIDTH**2
     z[atom] += 3 * ATOM_WIDTH * (1.0 * (column.values[atom] <= low) - (column.values[atom] >= high))
