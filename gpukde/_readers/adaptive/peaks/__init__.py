@@ -21,15 +21,14 @@ from .standing import AdaptiveModes
 
 
 def mode(estimate: AdaptiveMembers) -> Host:
-    found = []
-    for form in in_steps(estimate.forms):
-        surfaces = Surfaces(form, estimate.options.tol)
-        found.append(surfaces.exact.back(highest_point(surfaces)[0]))
-    return _reported(estimate, np.hstack(found).T)
+    tol = estimate.options.tol
+    found = [highest_point(Surfaces(form, tol)) for form in in_steps(estimate.forms)]
+    return _reported(estimate, np.array(found))
 
 
 def modes(estimate: AdaptiveMembers, min_prominence: float | None) -> AdaptiveModes:
-    found = AdaptiveModes(estimate.sums(0), min_prominence, estimate.sample.backend.name)
+    surfaces = Surfaces(estimate.forms[0], estimate.options.tol)
+    found = AdaptiveModes(surfaces, min_prominence, estimate.sample.backend.name)
     found.locations = _reported(estimate, found.locations)
     return found
 

@@ -20,7 +20,8 @@ STRIDE = 0.7  # kernel deviations; from far away, a step may also go half of the
 SETTLED = 1e-5  # a gain in the log density that is not worth a step, on a sketch
 ROUNDS = 3, 5, 10, 40  # of steps, after each of which ascents that have met go on as one
 MET = 0.4  # kernel deviations
-DRAWS, PROBES, MOST_CELLS = 192, 48, 768  # starts of each kind
+DRAWS, PROBES, MOST_CELLS = 192, 48, 512  # starts of each kind
+HIGH_STARTS = 96  # that climb, if only the highest top is wanted
 START_SIDE = 2.0  # kernel deviations
 MOST_WORK = 2e7  # starts times the cube of the columns
 
@@ -95,6 +96,9 @@ def find_tops(surface: Surface, margins: tuple[float, ...] = ()) -> Tops:
     """`margins` say, round by round, how far under the highest an ascent is given up."""
     z = starts = _starts(surface)
     reached = np.arange(z.shape[1])
+    if margins:
+        tried = np.argsort(-surface.logs(z), kind="stable")[:HIGH_STARTS]
+        z, reached = z[:, np.union1d(tried, range(means_of(surface).shape[1]))], reached[:0]
     for steps, margin in zip(ROUNDS, margins or [np.inf] * len(ROUNDS), strict=True):
         z, logs = ascend(surface, z, steps)
         order = np.argsort(-logs, kind="stable")[: np.sum(logs >= logs.max() - margin)]

@@ -15,7 +15,10 @@ MOST_STEPS = 200
 
 def polished(surfaces: Surfaces, z: Host) -> tuple[Host, Host]:
     """The tops of the exact surface above these points, and their log densities."""
-    return ascend(surfaces.exact, z, MOST_STEPS, 1e-4 * min(surfaces.tol, 1e-3))
+    exact = surfaces.exact
+    z = ascend(exact, z, MOST_STEPS, 1e-4 * min(surfaces.tol, 1e-3))[0]
+    # At a pole, the nearest float may be well down the slope.
+    return z, exact.logs(exact.warped(exact.back(z)))
 
 
 def finalists(logs: Host, labels: Host) -> Host:
@@ -24,8 +27,11 @@ def finalists(logs: Host, labels: Host) -> Host:
     return np.concatenate([i[logs[i] >= logs[i[0]] - SKETCH_ERROR][:FINALISTS] for i in same])
 
 
-def highest_point(surfaces: Surfaces) -> tuple[Host, Host]:
-    """`(d, 1)` in the warped space, and `(1,)` for the log density."""
-    tops = find_tops(surfaces.sketch(stray=True), MARGINS)
-    z, logs = polished(surfaces, tops.points[:, :FINALISTS])
-    return z[:, [logs.argmax()]], logs.max(keepdims=True)
+def contenders(surfaces: Surfaces) -> Host:
+    """The sketch's tops that may be the highest of all, the likeliest first."""
+    return find_tops(surfaces.sketch(stray=True), MARGINS).points[:, :FINALISTS]
+
+
+def highest_point(surfaces: Surfaces) -> Host:
+    z, logs = polished(surfaces, contenders(surfaces))
+    return surfaces.exact.back(z[:, [logs.argmax()]])[:, 0]

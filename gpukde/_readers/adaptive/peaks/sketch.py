@@ -10,7 +10,7 @@ from ...._model.adaptive.cells import halve
 from ...._model.adaptive.form import Adaptive, Component, Kernels
 from .surface import Part, Slope, Surface, cell_numbers
 
-SIDES = {1: 0.25, 2: 0.7, 3: 1.0}  # of the cells within which kernels merge, in their deviations
+SIDES = {1: 0.25, 2: 1.0, 3: 1.0}  # of the cells within which kernels merge, in their deviations
 MOST_KERNELS = 512  # in a group, where there are too many columns for cells
 SKIPPED = 1e-6  # the share of a sketch's density that a group must reach to be summed
 REACH = 8.0  # deviations past the kernels, that the tables of slopes cover

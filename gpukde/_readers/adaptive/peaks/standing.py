@@ -1,9 +1,9 @@
 """The peaks of the adaptive estimate that count: by their prominence, or against sampling noise."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
+from scipy.special import ndtr
 
 from gpukde_kernels.interface import Backend
 from gpukde_kernels.progress import in_steps
@@ -13,32 +13,37 @@ from ...._backends import load
 from ...basins.terrain import join_islands
 from ...points.queries import Queries
 from ..masses import evenly_drawn
-from ..sums import WarpedSum
-from .ascents import Tops, find_tops
-from .highest import finalists, highest_point, polished
+from .ascents import Tops, find_tops, means_of
+from .highest import contenders, finalists, polished
 from .labels import Climbs, Intervals
 from .passes import Passes, find_passes
 from .sketch import Surfaces
 from .surface import Surface
 
+# On the scoreboard's densities with a single top, noise reached 3.3 at 5,000 and 100,000 rows.
 LEAST_SIGNIFICANCE = 4.0
+# A long chain of normals sags at its joints. On rings and moons that alone scored up to 6, so a
+# pass's variance grows with the number of normals beyond a few. A deep gap loses nothing by it.
+FEW_NORMALS, MOST_DOUBT = 3, 4
 FINEST_PROMINENCE = 1e-4  # a sketch's tables leave ripples below that
 MASS_DRAWS = 1 << 12
 POINTS_AT_ONCE = 1 << 15
 
 
 class AdaptiveModes:
-    def __init__(self, sums: WarpedSum, min_prominence: float | None, backend_name: str) -> None:
-        surfaces, self._backend_name = Surfaces(sums.form, sums.tol), backend_name
+    def __init__(self, surfaces: Surfaces, min_prominence: float | None, backend_name: str) -> None:
+        self._backend_name = backend_name
         surface = surfaces.calm() if min_prominence is None else surfaces.sketch(stray=False)
         tops = find_tops(surface)
         passes = find_passes(surface, tops)
         significance = _significance(surface, tops, passes)
         if min_prominence is None:
-            standing, least = significance, LEAST_SIGNIFICANCE
+            # Among very many tops, the greatest of that many chance differences is more.
+            standing = significance
+            least = max(LEAST_SIGNIFICANCE, 2 * np.log(len(tops.logs)) ** 0.5)
         else:
-            standing = _prominence(sums, surface, tops, passes)
-            least = max(min_prominence, min(4 * sums.tol, min_prominence or 1), FINEST_PROMINENCE)
+            standing = _prominence(surfaces.exact, tops, passes)
+            least = max(min_prominence, FINEST_PROMINENCE)
         owners, crossed = join_islands(len(tops.logs), passes.pairs, passes.logs, standing, least)
         kept, labels = np.unique(owners, return_inverse=True)
         self._surface = surface
@@ -49,16 +54,20 @@ class AdaptiveModes:
             self._label = Climbs(surface, tops, labels, passes)
 
         # A basin's peak is its highest top, and the highest of all is where `mode` finds it.
-        some, top = finalists(tops.logs, labels), highest_point(surfaces)
-        z, logs = map(np.hstack, zip(polished(surfaces, tops.points[:, some]), top, strict=True))
-        whose, order = np.append(labels[some], self._labels(top[0])), np.argsort(-logs)
+        highest, some = contenders(surfaces), finalists(tops.logs, labels)
+        theirs = self._labels(highest)
+        some = some[labels[some] != theirs[0]]
+        z, logs = polished(surfaces, np.hstack([highest, tops.points[:, some]]))
+        whose, order = np.append(theirs, labels[some]), np.argsort(-logs, kind="stable")
         best = order[np.sort(np.unique(whose[order], return_index=True)[1])]
         self._numbers = np.argsort(whose[best])
         self.locations, self.densities = surface.back(z[:, best]).T, np.exp(logs[best])
         self.significances = np.array([significance(k, crossed[k]) for k in kept[whose[best]]])
         self.masses = np.ones(1)
         if len(kept) > 1:
-            drawn = self._numbers[self._labels(surface.warped(evenly_drawn(sums.form, MASS_DRAWS)))]
+            drawn = self._numbers[
+                self._labels(surface.warped(evenly_drawn(surface.form, MASS_DRAWS)))
+            ]
             self.masses = np.bincount(drawn, minlength=len(kept)) / len(drawn)
 
     def _labels(self, z: Host) -> Host:
@@ -80,20 +89,41 @@ Standing = Callable[[int, int], float]  # of a top above a pass, or above nothin
 
 
 def _significance(surface: Surface, tops: Tops, passes: Passes) -> Standing:
-    """In standard errors of the density's square root, whose variance hardly depends on it."""
-    heights, lows = tops.logs.tolist(), [*passes.logs.tolist(), -math.inf]
-    variances = surface.variances(np.hstack([tops.points, passes.points])).tolist()
-    below = [*variances[len(heights) :], 0.0]
+    """In standard errors of the density's square root, whose variance hardly depends on it.
+
+    Any start that climbs to a top may speak for it: a pole's flank is far surer than its tip.
+    """
+    points = np.hstack([tops.points, tops.starts, passes.points])
+    logs, variances = surface.logs(points), surface.variances(points)
+    variances = np.maximum(variances, 0.5 / _rows_beyond(surface, points))
+    top = np.append(np.arange(len(tops.logs)), tops.reached)
+    speakers = np.split(np.argsort(top), np.bincount(top).cumsum()[:-1])
+    doubt = np.clip(means_of(surface).shape[1] / FEW_NORMALS, 1, MOST_DOUBT)
+    lows, below = np.append(passes.logs, -np.inf), np.append(doubt * variances[len(top) :], 0)
 
     def significance(top: int, way: int) -> float:
-        ratio = math.exp(min(lows[way] - heights[top], 0))
-        return 2 * (1 - ratio**0.5) / (variances[top] + ratio * below[way]) ** 0.5
+        ratio = np.exp(np.minimum(lows[way] - logs[speakers[top]], 0))
+        errors = np.sqrt(variances[speakers[top]] + ratio * below[way])
+        return float(np.max(2 * (1 - np.sqrt(ratio)) / errors))
 
     return significance
 
 
-def _prominence(sums: WarpedSum, surface: Surface, tops: Tops, passes: Passes) -> Standing:
+def _rows_beyond(surface: Surface, z: Host) -> Host:
+    """Along the axis where they are fewest. Only they vouch for a warp's slope out there."""
+    below, above = np.zeros((2, *z.shape))
+    for part in surface.form.components[:-1]:
+        if part.normal is not None:
+            (mean,), weight, covariance = part.normal
+            t = (z - mean[:, None]) / np.sqrt(covariance.diagonal())[:, None]
+            weight = weight + (part.detail.weights.sum() if part.detail else 0)
+            below, above = below + weight * ndtr(t), above + weight * ndtr(-t)
+    shares = np.minimum(below, above) / (below + above)
+    return surface.form.size * np.where(surface.turn, 1, shares).min(axis=0) + 1e-9
+
+
+def _prominence(exact: Surface, tops: Tops, passes: Passes) -> Standing:
     """By the estimate's own heights, which a slight error in a top's or a pass's place keeps."""
-    logs = sums.logpdf(surface.back(np.hstack([tops.points, passes.points])), log=False)
+    logs = exact.logs(np.hstack([tops.points, passes.points]))
     heights, lows = np.split(np.append(np.exp(logs - logs.max()), 0), [len(tops.logs)])
     return lambda top, way: heights[top] - lows[way]
