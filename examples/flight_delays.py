@@ -17,7 +17,8 @@ for carrier, typical, late in zip(delays.groups, delays.mode(), 1 - delays.cdf(6
     print(f"{carrier}: most often {typical:+.0f} min; {late:.1%} are over an hour late")
 
 # The day wraps round, so that flights after midnight belong with the evening's.
+# The teeth are the timetable: flights on time leave at round hours.
 left_at = (flights["dep_time"] // 100 + flights["dep_time"] % 100 / 60).rename("hour of departure")
 status = np.where(flights["dep_delay"] > 60, "over an hour late", "others")
-gpukde.density(left_at, groups=status, period=24, bandwidth=0.5, nan_policy="omit").plot(right)
+gpukde.density(left_at, groups=status, period=24, nan_policy="omit").plot(right, kind="fill")
 plt.savefig("flight_delays.png")

@@ -15,7 +15,7 @@ from .sheets import Sheet, heights_over
 Style = dict[str, Any]
 _OF_A_FILL = "alpha", "facecolor", "hatch"
 _SHARED = "zorder", "rasterized", "clip_on"
-OVERLAP = 1.7  # a ridge's greatest height, in rows
+OVERLAP = 2.0  # a ridge's greatest height, in rows
 VIOLIN = 0.45  # a violin's greatest half width, in columns
 
 

@@ -128,15 +128,17 @@ def _panels(
         Canvas(ax, d, [label] if marginals else grid.names, grid._frame.clocks)
         for ax, label in zip(np.ravel(axes), labels, strict=False)
     ]
-    sheets = sheets_of(grid, list(map(Canvas.logs, canvases, wanted)))
+    sheets, before = sheets_of(grid, list(map(Canvas.logs, canvases, wanted))), None
     for canvas, sheet, label in zip(canvases, sheets, labels, strict=True):
         _choose_units(canvas, sheets)
         if sheet is not None:
             _draw(canvas, sheet, masses, "fill" if kind == "panels" else kind, style)
         if not marginals:
             write(canvas.ax.title, label)
-        if (place := canvas.ax.get_subplotspec()) and not place.is_first_col():
+        place, said = canvas.ax.get_subplotspec(), canvas.ax.get_ylabel()
+        if place and not place.is_first_col() and said == before:
             canvas.ax.set_ylabel("")
+        before = said
     return axes
 
 
