@@ -222,7 +222,7 @@ def in_pieces(sample: Sample, growth: float = 1.0) -> Sample:
 
 def mapped(sample: Sample, change: Callable[[Chunk], Chunk]) -> Sample:
     """The rows after a change that keeps them row for row. Many rows are not copied."""
-    return in_pieces(sample).transform(change, absent=True)
+    return sample.alike(lambda one: in_pieces(one).transform(change, absent=True))
 
 
 def remapped(sample: Sample, change: Remap) -> Sample:

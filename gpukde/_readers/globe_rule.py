@@ -35,7 +35,7 @@ def widened(sphere: Sphere, sample: Sample, bandwidth: Host) -> Host:
 
 def _distinct_places(sample: Sample) -> tuple[Sample, float]:
     """A share of the places, chosen by a hash so that the rows' order cannot matter; each once."""
-    share = min(1.0, SCORED / float(sample.counts[0]))
+    share = min(1.0, SCORED / float(sample.effective_size()[0]))
 
     def chosen(chunk: Chunk) -> Chunk:
         keys = cell_keys(np.zeros(1), chunk.columns, sample.xp)

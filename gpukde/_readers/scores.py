@@ -26,11 +26,13 @@ class Folds(NamedTuple):
 
     @classmethod
     def of_rows(cls, sample: Sample, support: Support | None) -> "Folds":
-        sample = sample.gathered().transform(lambda chunk: chunk)  # without the absent rows
+        # Without the absent rows.
+        sample = sample.alike(lambda one: one.gathered().transform(lambda chunk: chunk))
         weights = sample.rows.weights
         weights = sample.xp.ones(int(sample.counts[0])) if weights is None else weights
         shares = weights / float(sample.summary().weight[0])
-        return cls(sample, shares, shares, support)
+        one = 1.0 if sample.squares is None else sample.squares.rows.weights / weights**2
+        return cls(sample, shares, shares * one, support)
 
     @classmethod
     def of_cells(cls, sample: Sample, support: Support | None, step: Host) -> "Folds | None":
@@ -43,7 +45,10 @@ class Folds(NamedTuple):
         nodes = np.floor((high - low) / step) + 2
         if nodes.prod() > 2.0**62:
             return None
-        cells, weight, squares = _occupied(sample, low, step, nodes.astype(np.int64).tolist())
+        lattice = low, step, nodes.astype(np.int64).tolist()
+        cells, weight, squares = _occupied(sample, *lattice)
+        if sample.squares is not None:
+            squares = _occupied(sample.squares, *lattice)[1]
         if 2 * len(cells) > sample.effective_size()[0]:
             return None
         own = squares / weight
