@@ -19,9 +19,8 @@ grid = kde.grid(200, extent=[(4, 24), (0, 400)])
 hour, minutes = kde.mode()
 print(grid)
 print(grid.plan)
-print(
-    f"The most common flight leaves at {int(hour)}:{int(hour % 1 * 60):02}, for {minutes:.0f} minutes."
-)
+clock = f"{int(hour)}:{int(hour % 1 * 60):02}"
+print(f"The most common flight leaves at {clock}, for {minutes:.0f} minutes.")
 
 _, ax = plt.subplots(figsize=(7, 4), layout="constrained")
 grid.plot(ax, kind="heat")

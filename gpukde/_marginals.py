@@ -61,28 +61,46 @@ class Marginals:
         return Grid.joined(grids, places, self.p, self.names, self._shared_extent)
 
     def sheets(self, logs: Sequence[bool]) -> dict[tuple[int, ...], Sheet]:
-        """Of every column and then every pair. Pairs a like distance apart need no copy."""
+        """Of every column and then every pair, except those that have no density."""
+        # These import SciPy's special functions, which takes as long as all the rest of gpukde.
+        from ._model.adaptive.finish import fit as adapt
+        from ._model.adaptive.pairs import Coded, paired
+        from ._readers.adaptive.outline import Outline
+
         found: dict[tuple[int, ...], Sheet] = {}
-        for gap in range(self.p):
-            members = [(j, j + gap)[: 1 + bool(gap)] for j in range(self.p - gap)]
-            members = [own for own in members if not gap or all((j,) in found for j in own)]
-            for some, fit in self._fits(members, spare=gap > 0):
-                own_logs = [[logs[j] for j in own] for own in some]
-                outlines = self._outlines(fit)
-                if outlines and self._option_of("period", some[0]) is None:  # they need no grid
-                    sheets = [
-                        o and Sheet.whole(o, log) for o, log in zip(outlines, own_logs, strict=True)
-                    ]
-                else:
-                    sheets = sheets_of(self._grid(fit, some, None), own_logs)
-                found |= {own: sheet for own, sheet in zip(some, sheets, strict=True) if sheet}
+        coded, options = {}, self._options
+        for some, fit in self._fits([(j,) for j in range(self.p)]):
+            found |= self._sheets(fit, some, logs)
+            for member, (j,) in enumerate(some):
+                if (j,) in found and options.adaptive and self.draws.masked is None:
+                    with fit.working():
+                        coded[j] = Coded.of(fit.sample.take(slice(member, member + 1)), fit.support)
+        for gap in range(1, self.p):  # pairs a like distance apart are a batch with no copy
+            left: Members = []
+            with fit.working():
+                for j, k in ((j, j + gap) for j in range(self.p - gap)):
+                    one, other = coded.get(j), coded.get(k)
+                    if one and other and (rows := paired(one, other)):
+                        outline = Outline(adapt(rows, options.adjust))
+                        found[j, k] = Sheet.whole(outline, [logs[j], logs[k]])
+                    elif (j,) in found and (k,) in found:
+                        left.append((j, k))
+            for some, both in self._fits(left, spare=True):
+                found |= self._sheets(both, some, logs)
         return found
 
-    @staticmethod
-    def _outlines(fit: Fit) -> list[Any]:
-        outlines = fit.estimate().outlines() or ()
-        places = fit.spread_out(np.arange(len(outlines), dtype=float)) if outlines else ()
-        return [None if np.isnan(place) else outlines[int(place)] for place in places]
+    def _sheets(self, fit: Fit, members: Members, logs: Sequence[bool]) -> dict[Any, Sheet]:
+        own_logs = [[logs[j] for j in own] for own in members]
+        outlines = fit.estimate().outlines()
+        if outlines and self._option_of("period", members[0]) is None:  # they need no grid
+            places = fit.spread_out(np.arange(len(outlines), dtype=float))
+            sheets = [
+                None if np.isnan(place) else Sheet.whole(outlines[int(place)], log)
+                for place, log in zip(places, own_logs, strict=True)
+            ]
+        else:
+            sheets = sheets_of(self._grid(fit, members, None), own_logs)
+        return {own: sheet for own, sheet in zip(members, sheets, strict=True) if sheet}
 
     def _fits(self, members: Members, spare: bool = False) -> Iterator[tuple[Members, Fit]]:
         """Without batches that have no density at all. With `spare`, that may be every one."""

@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import gpukde
+from gpukde._model.adaptive import pairs
 
 matplotlib.use("agg")
 Z, Z2 = np.random.default_rng(0).normal(size=(2, 2000))
@@ -89,6 +90,13 @@ def test_a_point_mass_and_a_pole_do_not_flatten_the_picture(ax):
     assert np.trapezoid(y[x < 0.3], x[x < 0.3]) == pytest.approx(0.6, abs=0.03)
     pole = gpukde.density(rng.gamma(0.5, size=3000)).plot(Figure().subplots())
     assert 1 < pole.get_ylim()[1] < 5 < pole.lines[0].get_ydata().max()
+
+
+def test_the_curve_beside_a_point_mass_is_accurate_on_its_own_scale(ax):
+    rng = np.random.default_rng(0)
+    kde = gpukde.KDE(np.r_[np.zeros(9000), rng.laplace(5, size=2000), rng.normal(9, 2, 1000)])
+    x, y = kde.grid().plot(ax).lines[0].get_data()
+    assert_allclose(y, np.exp(kde.logpdf(x)), rtol=0.015)
 
 
 def test_far_clusters_both_show(ax):
@@ -199,6 +207,24 @@ def test_corner_contours_hold_their_masses():
         assert_allclose(held, [0.95, 0.68], atol=0.01)
     assert_allclose(figure.axes[1].get_ylim(), figure.axes[2].get_xlim())
     assert figure.axes[1].get_yscale() == figure.axes[4].get_xscale() == "log"
+
+
+def test_a_large_corner_reads_each_column_once(backend, monkeypatch):
+    def draw(n, rng):
+        z = rng.normal(size=(3, n))
+        return np.c_[z[0], np.exp((z[0] + z[1]) / 3), z[0] + z[2] / 20]  # ends with a thin ridge
+
+    tables, paired = [], pairs.paired
+    monkeypatch.setattr(pairs, "paired", lambda *both: tables.append(paired(*both)) or tables[-1])
+    monkeypatch.setitem(pairs.MOST_ROWS, 2, 1 << 15)
+    rng = np.random.default_rng(0)
+    draws, fresh = draw(40_000, rng), draw(40_000, rng)
+    weights, fresh = rng.random(40_000) * (draws[:, 0] < 1), fresh[fresh[:, 0] < 1]
+    figure = gpukde.corner(draws, figure=Figure(), weights=weights, backend=backend)
+    assert [table is not None for table in tables] == [True, True, False]
+    for place, pair in {1: [0, 1], 3: [0, 2], 4: [1, 2]}.items():
+        held = [inside(figure.axes[place].collections[1], k, fresh[:, pair]) for k in (0, 1)]
+        assert_allclose(held, [0.95, 0.68], atol=0.01)
 
 
 def test_corner_takes_chains_counts_and_bounds_and_draws_over_itself():

@@ -84,7 +84,7 @@ def errors(truth: Truth, bounds: dict, draw: Callable, rows: int, seeds: int) ->
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", nargs="+", type=int, default=[10_000, 100_000])
+    parser.add_argument("--rows", nargs="+", type=int, default=[10_000, 300_000])
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     logging.disable()

@@ -109,7 +109,12 @@ class Sheet:
         return self._ends(self._top_and_view[1])
 
     def view_above(self, level: float) -> Host:
-        return self._ends(self._span(self.values >= level))
+        return self._ends(self._span(self._above(level)))
+
+    def _above(self, level: float) -> Host:
+        """A point mass on one axis is high far along the other, so it has a level of its own."""
+        own = max(level, VISIBLE * self.values.max(where=~self._ordinary, initial=0))
+        return self.values >= np.where(self._ordinary | (self.values.ndim == 1), level, own)
 
     def _ends(self, span: Sequence[slice]) -> Host:
         return np.array([x[some][[0, -1]] for x, some in zip(self.nodes, span, strict=True)])
@@ -135,7 +140,7 @@ class Sheet:
             top, before = _without_poles(values[span], self.areas[span]), top
             if top == before:
                 break
-            span = self._span(central | (self.values >= VISIBLE * top))
+            span = self._span(central | self._above(VISIBLE * top))
         return top or 1.0, span
 
     def quantiles(self, levels: Sequence[float]) -> Host:

@@ -74,6 +74,18 @@ class Triangle:
                     axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
         self.figure.align_labels()
 
+    def _match_views(self) -> None:
+        """A column spans the same stretch along x as along y."""
+        for j in range(1, self._p):
+            panels, diagonal, first = self.panels.items(), self.panels[j, j], self.panels[j, 0]
+            spans = [ax.dataLim.intervalx for (_, k), ax in panels if k == j]
+            spans += [ax.dataLim.intervaly for (i, k), ax in panels if k < i == j]
+            if len(ends := np.ravel(spans)[np.isfinite(spans).ravel()]):
+                diagonal.update_datalim(np.c_[ends, ends], updatey=False)
+                first.update_datalim(np.c_[ends, ends], updatex=False)
+                diagonal.autoscale_view()
+                first.autoscale_view()
+
     def draw(
         self,
         sheets: Mapping[tuple[int, ...], Sheet],
@@ -91,9 +103,7 @@ class Triangle:
                 style = style | {"color": line.get_color()}
             else:
                 marks.contours(canvas, sheet, masses, kind, style | {"cmap": cmap})
-                if all((j,) in sheets for j in columns):  # a column looks alike along x and y
-                    ax.update_datalim(np.vstack([sheets[j,].view for j in columns]).T)
-                    ax.autoscale_view()
+        self._match_views()
         if label is not None and line is not None:
             line.set_label(label)
             self.figure.legends.clear()

@@ -15,10 +15,12 @@ from .masses import evenly_drawn
 from .scales import Scales
 from .sums import WarpedSum, as_queries
 
-TOL = 3e-3  # finer than a plot can show
+TOL = 3e-4  # a logarithm is within ten times this, which is finer than a plot can show
 PLANE_TOL = 1e-4  # of a group's peak in the warped space, which an edge's slope may magnify
 SIZE = {1: 1024, 2: 128}
-ACROSS_A_RIDGE, MOST_FOR_A_RIDGE = 16, 512  # nodes, over its width in the warped space; and in all
+# Nodes times a ridge's width in the warped space. At 16, the 95% contour of a correlation of 0.99
+# was 1.8% too large, as contours are straight between nodes.
+ACROSS_A_RIDGE, MOST_FOR_A_RIDGE = 36, 512
 STEPS = {1: 4.0, 2: 1.9}  # across the sharpest feature, for even nodes to look smooth
 DRAWS = 4096
 REACH = 3.5  # standard deviations of a component, within which it draws nodes to itself
@@ -104,13 +106,16 @@ class Outline(NamedTuple):
         return np.array([warp.back(warp.place(atoms) + side * ATOM_REACH) for side in (-1, 1)])
 
     def on_axes(self, axes: Sequence[Host]) -> Host:
-        """On a plane, kernels are summed to an absolute error, which is 20 times as fast."""
+        """No error counts against the highest density, which a pole or a point mass makes huge.
+
+        On a plane, each group's counts against its own peak, which is 20 times as fast.
+        """
         rows = sum(len(group.weights) for group in self.form.groups)
         backend = choose("auto", False, rows, len(axes)).replace("cuda", "numpy")
         with working(backend, progress=False):
             sums = WarpedSum(self.form, TOL, "auto", backend)
             if len(axes) == 1:
-                return sums.on_axes(axes)
+                return np.exp(sums.logpdf(axes[0][None]))
             z, log_slopes = zip(*map(self.form.warped, range(len(axes)), axes), strict=True)
             points = np.array(np.meshgrid(*z, indexing="ij", copy=False)).reshape(len(z), -1)
             normals = sums.log_normals(points)
