@@ -51,6 +51,13 @@ class Cells(NamedTuple):
         return self._replace(moments=np.concatenate(move @ self.moments @ move.mT))
 
 
+def numbered(keys: Host) -> Host:
+    """The rank of each among the distinct whole numbers, which are not negative."""
+    if keys.max() > 16 * len(keys):
+        return np.unique(keys, return_inverse=True)[1]
+    return ((np.bincount(keys) > 0).cumsum() - 1)[keys]
+
+
 def halve(z: Host, weights: Host, most: int, start: Host | None = None) -> list[Host]:
     """The group of each of the `(d, rows)` points, level by level, until there are about `most`.
 

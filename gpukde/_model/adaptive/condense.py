@@ -15,16 +15,19 @@ from gpukde_kernels.rows import Chunk, Host
 
 from ..._inputs.sample import Sample
 from ..support import Support, wrapped
-from .column import Column
+from .column import Column, quantiles
 from .warp_search import straight
 
 MOST_ROWS = {1: 1 << 15, 2: 1 << 17, 3: 1 << 17}  # brought to the host as they are, by columns
 MOST_WIDE_ROWS = 1 << 16
-BINS = 1 << 14
+BINS = 16_381  # a prime, so that round values do not fall on the edges
 HEAVY_BIN = 1 / 512  # the share of the weight at which a bin is looked into
 END_BIN, END_ROWS = 0.05, 30
 MOST_ZOOMS = 8
 GRID = {2: 512, 3: 80}  # groups along each axis
+# Even cells are counted ten times as fast. They serve where they are at most so many times as wide
+# as the narrowest group, which a normal sample of a billion rows allows, and an edge does not.
+EVEN_GRID, MOST_COARSER = {2: 512, 3: 128}, 3.0
 LEAST_FILLED = 0.1  # of the grid; fewer cells mean a ridge too thin for it
 
 
@@ -154,16 +157,37 @@ def _from_passes(sample: Sample, draw: float, low: Host, high: Host, period: Hos
         )
     columns = [Column.of(x, w, w / draw, low[j], high[j]) for j, (x, w) in enumerate(bins)]
     if sample.d in GRID and all(column.rounded for column in columns):
-        groups = [groups_of(column, GRID[sample.d]) for column in columns]
-        ends = zip(sample.summary().low[0], sample.summary().high[0], strict=True)
-        counts = _count(sample, list(map(_borders, columns, groups, ends)))
+        groups, counts = _on_grid(sample, columns)
         index = np.array(counts.nonzero())
+        cells = np.minimum(counts.shape, GRID[sample.d]).prod()
         coarse = any(group[-1] + 1 < len(group) for group in groups)
-        if index.shape[1] > LEAST_FILLED * counts.size or not coarse:
+        if index.shape[1] > LEAST_FILLED * cells or not coarse:
             weights = counts[tuple(index)]
             scaled = _scaled(weights, weights * draw * min(c.clumping for c in columns))
             return Condensed(columns, groups, index, *scaled, low, high, period)
     return from_rows(*_thinned(sample, columns, draw), low, high, period)
+
+
+def _on_grid(sample: Sample, columns: list[Column]) -> tuple[list[Host], Host]:
+    """The group of each column's values, and the weight in each combination of groups."""
+    summary, groups, edges = sample.summary(), [], []
+    for column, low, high in zip(columns, summary.low[0], summary.high[0], strict=True):
+        group = groups_of(column, GRID[sample.d])
+        own = _borders(column, group, (low, high))
+        even = np.linspace(low, high, EVEN_GRID[sample.d] + 1)
+        inner = quantiles(column.values, column.weights, np.linspace(0.001, 0.999, 200))
+        narrowest = np.diff(own)[own[1:-1].searchsorted(inner)].min()
+        continuous = len(column.values) > 8 * len(even) and not column.atom.any()
+        if continuous and even[1] - low < MOST_COARSER * narrowest:
+            group, own = even[1:-1].searchsorted(column.values, "right"), even
+        groups.append(group)
+        edges.append(own)
+    counts = _count(sample, edges)
+    for axis, group in enumerate(groups):  # an even cell without a value joins the nearest with one
+        used, groups[axis] = np.unique(group, return_inverse=True)
+        if len(used) < counts.shape[axis]:
+            counts = np.add.reduceat(counts, np.append(0, (used[:-1] + used[1:]) // 2 + 1), axis)
+    return groups, counts
 
 
 def _count(sample: Sample, edges: list[Host]) -> Host:
@@ -180,12 +204,11 @@ def _fine_bins(column: Sample, draw: float) -> tuple[Host, Host]:
     waiting = [(summary.low[0, 0], summary.high[0, 0], 0.0, whole)]
     while waiting:
         low, high, below, weight = waiting.pop(0)
-        step = (high - low) / (BINS - 1)
+        step = (high - low) / BINS
         if step <= 4 * np.spacing(max(-low, high)):
             found.append(([(low + high) / 2], [weight]))
             continue
-        # Not quite half a step, so that round values do not fall on the edges.
-        edges = (low + step * (np.arange(BINS + 1) - 0.4863)).clip(low, high)
+        edges = np.linspace(low, high, BINS + 1)  # even ones are counted without a search
         weights = _count(column, [edges])
         after = below + weights.cumsum()
         # Towards either end, a bin is crowded if it holds much of what lies from there outwards.

@@ -4,6 +4,7 @@ import numpy as np
 
 from gpukde_kernels.rows import Host
 
+from .cells import numbered
 from .condense import Condensed
 from .form import Adaptive, Component, Kernels, warped_box
 from .guide import Normals
@@ -17,6 +18,8 @@ LEAST_SHARE = 1e-3  # of a row, for a component to put a kernel there
 # What kernels must gain in log-likelihood over a component's normal. Where a few columns needed
 # several normals, none is likely to be exact; on real data, kernels then win the near draws.
 LEAST_GAIN, LEAST_GAIN_IN_MIXTURE = 2.0, -0.5
+MOST_DITHER = 0.2  # a lattice's step, in the warped space; a coarser one is rounding
+MOST_KERNELS, MERGED_WITHIN = 4096, 0.3  # in a kernel's widths; a cell holds 0.75% of its variance
 STRAY_ROWS, STRAY_WIDTH = 0.1, 4.0  # one wide kernel, so that no new row is a total surprise
 
 
@@ -52,6 +55,9 @@ class _Finish:
         self.normals = _simplified(self.fitted, best.warps, WARP_PRICE * search.log_size)
         z, self.blur, _ = search.warped(best.warps)
         self.z = np.hstack(z + search.shifts(best.warps)[:, :, None])  # with their images
+        # Rows on a fine lattice would beat against the bins on which widths are scored.
+        fine = np.where(self.blur < MOST_DITHER**2 / 12, np.sqrt(12 * self.blur), 0)
+        self.dither = fine * np.random.default_rng(0).uniform(-0.5, 0.5, z.shape)
         edges = any(warp.has_edge for warp in best.warps)  # where a kernel's noise shows as a hook
         self.inexact = len(best.guide.sums) > 1 and len(z) <= 3 and not edges
         self.whiten = np.linalg.inv(np.linalg.cholesky(self.fitted.covariances))
@@ -86,9 +92,8 @@ class _Finish:
         own, draw = shares * weights, shares * self.rows.squares[row] / weights
         blur = (self.blur[:, row] * (self.whiten[k] ** 2).sum(axis=0)[:, None]).max(axis=0)
         least_gain = LEAST_GAIN_IN_MIXTURE if self.inexact else LEAST_GAIN
-        width, blend = best_width(
-            Points(self._whitened(k, z), weights, own, draw), blur, least_gain
-        )
+        points = Points(self._whitened(k, z + self.dither[:, row]), weights, own, draw)
+        width, blend = best_width(points, blur, least_gain)
         # What `adjust` acts on: a wide kernel stands for a smooth shape, and is not itself a blur.
         usual = min(width, size ** (-1 / (d + 4)))
         if adjust < 1:
@@ -100,7 +105,37 @@ class _Finish:
         pull = (1 - width**2) ** 0.5
         centres, own = mean + pull * (z.T - mean), own * (weight * blend / own.sum())
         detail = Kernels(centres, own, (width**2 + extra) * covariance)
-        return Component(normal, detail, pull, size, _one_draw(self.rows)[row])
+        one_draw = _one_draw(self.rows)[row]
+        if len(own) > MOST_KERNELS and d <= 3:
+            detail, one_draw = _merged(detail, one_draw)
+        return Component(normal, detail, pull, size, one_draw)
+
+
+def _merged(group: Kernels, one_draw: Host) -> tuple[Kernels, Host]:
+    """Kernels that all but coincide become one, and all widen by the variance that this removes.
+
+    A heavy draw keeps a kernel of its own, so that it can still be left out.
+    """
+    centres, weights, covariance = group
+    t = np.linalg.inv(np.linalg.cholesky(covariance)) @ (centres - centres[weights.argmax()]).T
+    index = np.rint(t / MERGED_WITHIN + 0.123)  # off the lattice of rounded rows
+    index -= index.min(axis=1, keepdims=True)
+    if (shape := index.max(axis=1) + 1).prod() > 2.0**60:
+        return group, one_draw
+    draws = weights * one_draw
+    keys = np.ravel_multi_index(index.astype(np.intp), shape.astype(np.intp))
+    heavy = draws > 4 * (weights @ draws) / weights.sum()
+    keys[heavy] = keys.max() + 1 + np.arange(heavy.sum())
+    cell = numbered(keys)
+    total = np.bincount(cell, weights)
+    middle = centres[weights.argmax()]
+    offsets = (centres - middle).T
+    means = np.array([np.bincount(cell, weights * axis) for axis in offsets]) / total
+    offsets = offsets - means[:, cell]
+    covariance = covariance + (offsets * weights) @ offsets.T / weights.sum()
+    return Kernels(middle + means.T, total, covariance), np.bincount(
+        cell, weights * draws
+    ) / total**2
 
 
 def _one_draw(rows: Condensed) -> Host:

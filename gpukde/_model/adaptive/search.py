@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from gpukde_kernels.rows import Host
 
-from .cells import Cells, halve
+from .cells import Cells, halve, numbered
 from .column import Column
 from .condense import Condensed
 from .guide import Grower, Guide
@@ -23,6 +23,7 @@ ATOM_WIDTH = 0.003  # in the warped space
 MOST_BLUR = 0.1  # next to an edge, the slope is too steep to say how far a stretch reaches
 MOST_PATTERNS = 8  # of point masses across the columns, that start as components
 MOST_PATCHES = 256
+FINE_GRID = 1024  # groups along each axis, below which a large table is a grid
 OUTER = 0.03  # the share of the weight that counts as an end of the line
 RACED, MOST_COMPONENTS = 6, 32  # components: with which warps are compared, and in the end
 RACED_ROWS = 4096  # on which warps are compared, above three columns
@@ -66,7 +67,7 @@ class Search:
         most_rows = min(most_rows, MOST_MOMENTS // (d + 1) ** 2)
         stride = -(-len(patterns) // most_rows) if 3 < d <= MOST_COLUMNS else 1
         self.used = slice(None, None, stride)
-        patterns = np.unique(patterns[::stride], return_inverse=True)[1]
+        patterns = numbered(patterns[::stride])
         if d > MOST_COLUMNS:
             self.cell, self.start, self.patches = 0 * patterns, np.ones((1, 1)), None
             return
@@ -75,10 +76,17 @@ class Search:
             {1: min(3 * root, 1024), 2: min(10 * root, 2048), 3: min(25 * root, 4096)}.get(d, 0)
         )
         z = self.warped(tuple(axis[1].warp for axis in self.proposals))[0][:, self.used]
-        levels = halve(z, rows.weights[self.used], most or MOST_PATCHES, patterns)
-        self.cell = levels[-1] if most else np.arange(len(patterns))
-        one_row = np.empty(self.cell.max() + 1, np.intp)
-        one_row[self.cell] = np.arange(len(self.cell))
+        weights, block = rows.weights[self.used], np.arange(len(patterns))
+        if len(patterns) > 16 * most > 0 and rows.index.max() < FINE_GRID:  # by twos, for speed
+            keys = (*rows.index // 2, patterns)
+            block = numbered(np.ravel_multi_index(keys, [key.max() + 1 for key in keys]))
+            total = np.bincount(block, weights)
+            z, weights = np.array([np.bincount(block, weights * axis) for axis in z]) / total, total
+            patterns = np.bincount(block, patterns).astype(np.intp) // np.bincount(block)
+        levels = halve(z, weights, most or MOST_PATCHES, patterns)
+        cell = levels[-1] if most else block
+        self.cell, one_row = cell[block], np.empty(cell.max() + 1, np.intp)
+        one_row[cell] = np.arange(len(cell))
         self.start = patterns[one_row] == np.arange(patterns.max() + 1)[:, None]
         coarse = [level[one_row] for level in levels if level.max() < MOST_PATCHES]
         firsts = np.cumsum([0] + [level.max() + 1 for level in coarse])

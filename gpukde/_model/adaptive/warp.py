@@ -11,6 +11,7 @@ from gpukde_kernels.rows import Host
 
 LOGARITHM = 1e-6  # the power at which `stretch` is an asinh, to eleven digits
 OFFSETS = np.append(0, np.outer([-1, 1], 2.0 ** np.arange(-50, 200)))  # of a table, in `scale`
+MOST_ANGLE = np.arcsinh(OFFSETS.max())
 NEWTON_STEPS = 4  # a table's guess is off by up to 6% of a cell, and each step squares that
 
 
@@ -89,6 +90,9 @@ class Warp(NamedTuple):
     @np.errstate(all="ignore")
     def back(self, z: Host) -> Host:
         """The `x` with `T(x) = z`, by Newton's method within the cells of a table."""
+        if len(self.centres) == 1 and not self.has_edge:  # a stretch alone has a closed inverse
+            angle = np.arcsinh(self.power * (z * self.unit + self.shift)) / self.power
+            return self.centres[0] + self.scale * np.sinh(angle.clip(-MOST_ANGLE, MOST_ANGLE))
         knots, table = _table(self)
         cell = table.searchsorted(z).clip(1, len(table) - 1)
         x, low, high = np.interp(z, table, knots), knots[cell - 1], knots[cell]

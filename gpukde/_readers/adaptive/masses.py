@@ -74,14 +74,23 @@ def _turns(turn: float, one: Host, other: Host) -> Host:
 
 def probability(form: Adaptive, low: Host, high: Host, tol: float) -> float:
     """Of a box within the bounds, and at most a period long."""
-    box, mass = warped_box(form.warps, low, high), 0.0
-    for centres, weights, covariance in form.groups:
-        reach = REACH * np.sqrt(covariance.diagonal())
-        ends = np.array([centres.min(axis=0) - reach, centres.max(axis=0) + reach])
-        for shift in itertools.product(*map(_turns, form.turn, box.T, ends.T)):
-            mass += weights @ normals_inside(
-                centres, covariance, box[0] + shift, box[1] + shift, tol / 4
-            )
+    box, mass, groups = warped_box(form.warps, low, high), 0.0, form.groups
+    for centres, weights, covariance in groups:
+        sd, images = np.sqrt(covariance.diagonal()), [box]
+        if form.period.any():
+            ends = np.array([centres.min(axis=0) - REACH * sd, centres.max(axis=0) + REACH * sd])
+            turns = itertools.product(*map(_turns, form.turn, box.T, ends.T))
+            images = [box + shift for shift in turns]
+        for first, last in images:
+            along = ndtr((last[:, None] - centres.T) / sd[:, None])
+            along -= ndtr((first[:, None] - centres.T) / sd[:, None])
+            # Whatever the correlations, a share lies between Fréchet's bounds. So does the product.
+            doubt = along.min(axis=0) - np.maximum(along.sum(axis=0) - (len(sd) - 1), 0)
+            tilted = np.count_nonzero(covariance) > len(sd)
+            if tilted and weights @ doubt > tol / 4 / len(groups) / len(images):
+                mass += weights @ normals_inside(centres, covariance, first, last, tol / 4)
+            else:
+                mass += weights @ along.prod(axis=0)
     return mass
 
 

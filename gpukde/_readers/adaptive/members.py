@@ -5,12 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from gpukde_kernels.progress import in_steps
-from gpukde_kernels.rows import Array, Host
+from gpukde_kernels.rows import Array, Host, Rows
 
 from ..._inputs.options import Options
 from ..._inputs.sample import Sample, Window
 from ..._lattice.record import Plan
 from ..._model.adaptive.form import Adaptive
+from ..._model.quantiles import MOST_SORTED
 from ..._model.support import Support
 from ..density import Reader
 from ..grids.binned import Gridded
@@ -22,6 +23,9 @@ from .scales import Scales
 from .sums import WarpedSum
 
 MOST_PADDING = 0.25  # of the samples' range, if that is more than the usual number of bandwidths
+# Nodes per width of the sharpest feature, by columns. One already adds a normal up to eight digits.
+CLOSENESS = {1: 2.0, 2: 1.5, 3: 1.0}
+STAND_INS = 1 << 13
 
 
 class AdaptiveMembers(Reader):
@@ -79,12 +83,26 @@ class AdaptiveMembers(Reader):
 
     def nodes(self, sizes: tuple[int, ...] | None, extent: Window | None) -> Nodes:
         bandwidth, finest, low, high = self._scales
+        closeness = CLOSENESS[min(self.sample.d, 3)]
         if extent is not None:
-            return Nodes(*extent, sizes or default_size(extent, finest))
+            return Nodes(*extent, sizes or default_size(extent, finest, closeness))
         least, most = self.sample.summary().low, self.sample.summary().high
         room = np.maximum(MOST_PADDING * (most - least), PADDING * bandwidth)
         outer = np.maximum(low, least - room), np.minimum(high, most + room)
-        return default_nodes(self.sample, finest, sizes, *self.domain(), outer=outer)
+        sample, rows = self.sample, None
+        if sample.members == 1 and sample.counts[0] > MOST_SORTED:
+            sample, rows = self._stand_in(), int(sample.effective_size()[0])
+        return default_nodes(sample, finest, sizes, *self.domain(), rows, outer, closeness)
+
+    def _stand_in(self) -> Sample:
+        """Draws that place a default grid as the rows would, and spare passes over those."""
+        summary, d = self.sample.summary(), self.sample.d
+        x = masses.evenly_drawn(self.forms[0], STAND_INS).T.clip(summary.low, summary.high)
+        outermost = np.where(np.eye(d), [summary.low, summary.high], np.median(x, axis=0))
+        weights = np.append(np.ones(len(x)), np.full(2 * d, 1e-6))
+        return Sample(
+            Rows.of_counts(np.vstack([x, *outermost]).T, [len(weights)], weights), "numpy"
+        )
 
     def grid(self, nodes: Nodes) -> Gridded:
         backend, axes = self.sample.backend, [nodes.axis(j) for j in range(self.sample.d)]

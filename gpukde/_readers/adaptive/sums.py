@@ -1,80 +1,33 @@
 """The adaptive estimate of one member, at points and on axes.
 
-A warp's slope may be huge where the warped density is small, so every sum is taken to a relative
-error. The normals come first. They are a floor under the density, which says where a group of
-kernels is too faint to matter.
+The normals come first. They are a floor under the density, which says where a group of kernels is
+too faint to matter. A warp's slope may be huge where the warped density is small, so there, and
+for logarithms, kernels are summed to a relative error. Elsewhere an absolute one is much cheaper.
 """
 
 import itertools
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property, reduce
+from operator import getitem
 
 import numpy as np
 
 from gpukde_kernels.progress import in_steps
-from gpukde_kernels.rows import Host, Rows
+from gpukde_kernels.rows import Host
 
-from ..._inputs.sample import Sample
-from ..._model.adaptive.form import Adaptive, Kernels
-from ..._model.mixture import Mixture
+from ..._model.adaptive.form import Adaptive
 from ..density import NODES_AT_ONCE
-from ..points.density import PointDensity
-from ..points.queries import Queries
+from .group import Group as Group
+from .group import as_queries as as_queries
 
-LOG_ROOT_TAU = math.log(math.tau) / 2
 TERMS_AT_ONCE = 1 << 16  # points times normals; more leave the cache
 # Of the error allowed: for the groups that are skipped, and for those that are summed.
 SKIPPED_SHARE, SUMMED_SHARE = 0.1, 0.85
+ABSOLUTE_TOLS = 2.0 ** -np.arange(4, 34)  # few, so that a group's fields are used again
+FINEST_ABSOLUTE = 1 / 500  # of the error allowed; a finer field costs more than a relative one
 
-
-class Group:
-    """Kernels of one shape, on the scale where that shape is a standard normal."""
-
-    def __init__(self, kernels: Kernels, backend_name: str, method: str) -> None:
-        self.kernels, self._how = kernels, (backend_name, method)
-        factor = np.linalg.cholesky(kernels.covariance)
-        self._whiten = np.linalg.inv(factor)
-        self._middle = kernels.centres[kernels.weights.argmax(), :, None]
-        self.centres = self.whitened(kernels.centres.T)
-        self.weight = float(kernels.weights.sum())
-        self.log_volume = float(np.log(factor.diagonal()).sum())
-        self.log_top = math.log(self.weight) - self.log_volume - len(factor) * LOG_ROOT_TAU
-        self._points: dict[float, PointDensity] = {}
-
-    def whitened(self, z: Host) -> Host:
-        """Of `(d, m)` points, like all points here."""
-        return self._whiten @ (z - self._middle)
-
-    def ceiling(self, t: Host) -> Host:
-        """No log density at these whitened points is higher. For one kernel, it is that high."""
-        if len(self.kernels.weights) > 1:
-            t = t - t.clip(*self._box)
-        return self.log_top - 0.5 * np.einsum("ij,ij->j", t, t)
-
-    @cached_property
-    def _box(self) -> tuple[Host, Host]:
-        return self.centres.min(axis=1, keepdims=True), self.centres.max(axis=1, keepdims=True)
-
-    def mixture(self, tol: float) -> Mixture:
-        """With a weight of 1."""
-        backend_name, method = self._how
-        shares = self.kernels.weights / self.weight
-        sample = Sample(Rows.of_counts(self.centres, [len(shares)], shares), backend_name)
-        return Mixture(sample, np.ones((1, sample.d)), tol, method=method)
-
-    def points(self, tol: float) -> PointDensity:
-        if tol not in self._points:
-            self._points[tol] = PointDensity(self.mixture(tol))
-        return self._points[tol]
-
-    def logs(self, t: Host, error: float) -> Host:
-        found = self.points(error / 10).density(as_queries(t), True)
-        return found + (math.log(self.weight) - self.log_volume)
-
-
-def as_queries(points: Host) -> Queries:
-    return Queries(tuple(np.ascontiguousarray(points)), np.array([points.shape[1]]))
+Axes = Sequence[Host]
 
 
 class WarpedSum:
@@ -104,24 +57,61 @@ class WarpedSum:
     def on_axes(self, axes: Sequence[Host]) -> Host:
         """The density at every combination of these positions, which need not be evenly spaced."""
         z, log_slopes = zip(*itertools.starmap(self.form.warped, enumerate(axes)), strict=True)
-        z = tuple(np.nan_to_num(along, posinf=0, neginf=0) for along in z)
-        values = np.empty([len(along) for along in z])
-        slab = max(NODES_AT_ONCE // values[0].size, 1)
-        for start in in_steps(range(0, len(values), slab)):
-            some = slice(start, start + slab)
-            points = np.array(np.meshgrid(z[0][some], *z[1:], indexing="ij", copy=False))
-            log_slope = reduce(np.add.outer, log_slopes[1:], log_slopes[0][some])
-            logs = self._logpdf(points.reshape(len(z), -1), log_slope.ravel(), False)
-            values[some] = np.exp(logs).reshape(log_slope.shape)
+        z = tuple(np.where(np.isfinite(along), along, 0) for along in z)
+        values = np.zeros([len(along) for along in z])
+        for normal in in_steps(list(self.normals.values())):
+            for part, _, _, logs in self._slabs(normal, z, log_slopes, values, -np.inf):
+                part += np.exp(logs, out=logs)
+        if not (self.details and values.size):
+            return values
+        # A density's error counts against the highest density, which is at least that at this node.
+        node = np.unravel_index(values.argmax(), values.shape)
+        at, slopes = (np.array(list(map(getitem, each, node))) for each in (z, log_slopes))
+        top = np.logaddexp(np.log(values[node]), self._log_details_at(at) + slopes.sum())
+        least = top + math.log(SKIPPED_SHARE * self.tol / self._terms)
+        for detail in in_steps(list(self.details.values())):
+            for part, t, log_slope, logs in self._slabs(detail, z, log_slopes, values, least):
+                if (near := logs > least).any():
+                    points = np.array([np.broadcast_to(along, part.shape)[near] for along in t])
+                    steep = log_slope[near]
+                    part[near] += np.exp(steep + self._sum(detail, points, top - steep, self.tol))
         return values
+
+    def _slabs(
+        self, group: Group, z: Axes, log_slopes: Axes, values: Host, least: float
+    ) -> Iterator[tuple[Host, list[Host], Host, Host]]:
+        """The parts of a grid where a group's log density may pass `least`.
+
+        Each has its view of `values`, its whitened nodes, and their log slopes and
+        highest possible log densities.
+        """
+        for shift in self.shifts(group):
+            moved = list(map(np.add, z, shift))
+            first, *rest = group.box_above(least, moved, log_slopes)
+            thickness = max(NODES_AT_ONCE // 8 // max(values[(0, *rest)].size, 1), 1)
+            for start in range(first.start, first.stop, thickness):
+                box = slice(start, min(start + thickness, first.stop)), *rest
+                t = group.whitened_axes(list(map(getitem, moved, box)))
+                log_slope = reduce(np.add, np.ix_(*map(getitem, log_slopes, box)))
+                logs = group.ceiling_at(reduce(np.add, map(np.square, t)))
+                logs += log_slope
+                yield values[box], t, log_slope, logs
 
     def _logpdf(self, z: Host, log_slope: Host, log: bool) -> Host:
         total = self.log_normals(z)
         if log or not self.details or not len(total):
             return self.with_details(z, total, total, self.tol * (10 if log else 1)) + log_slope
-        # A density's error counts against the highest density, which is at least the highest here.
-        floor = (total + log_slope).max() - log_slope
-        return self.with_details(z, total, floor, self.tol) + log_slope
+        best = (total + log_slope).argmax()
+        top = np.logaddexp(total[best], self._log_details_at(z[:, best])) + log_slope[best]
+        return self.with_details(z, total, top - log_slope, self.tol) + log_slope
+
+    def _log_details_at(self, z: Host) -> float:
+        """At one point, without the images of periodic axes."""
+        return np.logaddexp.reduce([detail.log_at(z) for detail in self.details.values()])
+
+    @cached_property
+    def _terms(self) -> int:
+        return max(sum(len(self.shifts(detail)) for detail in self.details.values()), 1)
 
     def log_normals(self, z: Host) -> Host:
         """The logarithm of the normals' sum in the warped space."""
@@ -136,16 +126,34 @@ class WarpedSum:
     def with_details(self, z: Host, total: Host, floor: Host, error: float) -> Host:
         """Adds the groups of kernels to `total`, within `error` times the sum or `exp(floor)`."""
         for number, _, near, t in self.where_details_matter(z, floor, error):
-            logs = self.details[number].logs(t, SUMMED_SHARE * error)
+            detail = self.details[number]
+            if floor is total:
+                logs = detail.logs(t, SUMMED_SHARE * error)
+            else:
+                logs = self._sum(detail, t, floor[near], error)
             total[near] = np.logaddexp(total[near], logs)
         return total
+
+    def _sum(self, detail: Group, t: Host, floor: Host, error: float) -> Host:
+        """Logs of one group's sum, to its share of `error` times `exp(floor)`, or times itself."""
+        error *= SUMMED_SHARE / 2  # the groups at one point may take different routes
+        allowed = np.exp(np.minimum(floor - detail.log_peak, 30)) * (error / self._terms)
+        needed = max(allowed.min(), FINEST_ABSOLUTE * error, ABSOLUTE_TOLS[-1])
+        tol = float(ABSOLUTE_TOLS[(needed >= ABSOLUTE_TOLS).argmax()])
+        if (easy := allowed >= tol).all():
+            return detail.rough_logs(t, tol)
+        logs = np.empty(len(easy))
+        logs[~easy] = detail.logs(t[:, ~easy], error)
+        if easy.any():
+            logs[easy] = detail.rough_logs(t[:, easy], tol)
+        return logs
 
     def where_details_matter(
         self, z: Host, floor: Host, error: float
     ) -> Iterator[tuple[int, Host, Host, Host]]:
         """A component's number, a shift, the points at which they matter, and those whitened."""
         terms = [(k, one, shift) for k, one in self.details.items() for shift in self.shifts(one)]
-        least = floor + math.log(SKIPPED_SHARE * error / max(len(terms), 1))
+        least = floor + math.log(SKIPPED_SHARE * error / self._terms)
         for number, detail, shift in in_steps(terms):
             t = detail.whitened(z + shift)
             if len(near := np.flatnonzero(detail.ceiling(t) > least)):

@@ -85,11 +85,11 @@ def warn_if_coarse(nodes: Nodes, bandwidth: Host, values: Array, mass: Host) -> 
             )
 
 
-def default_size(extent: Window, bandwidth: Host) -> tuple[int, ...]:
-    """About a node per half bandwidth. One widely spread member does not enlarge a whole batch."""
+def default_size(extent: Window, bandwidth: Host, closeness: float = 2) -> tuple[int, ...]:
+    """With `closeness` nodes per bandwidth. One widely spread member does not enlarge a batch."""
     members, d = bandwidth.shape
     spans = (extent[1] - extent[0]) / bandwidth
-    wanted = 2 * spans[0] if members == 1 else 2 * np.quantile(spans, 0.9, axis=0)
+    wanted = closeness * (spans[0] if members == 1 else np.quantile(spans, 0.9, axis=0))
     sizes = np.minimum(np.maximum(np.ceil(wanted - 1e-6) + 1, LEAST_SIZE[d]), MOST_SIZE[d])
     return check_size(tuple(map(int, sizes)), members)
 
@@ -102,6 +102,7 @@ def default_nodes(
     whole: Host,
     rows: int | None = None,
     outer: Window | None = None,
+    closeness: float = 2,
 ) -> Nodes:
     """Around all samples but stragglers, within `limits`; from limit to limit on the `whole` axes.
 
@@ -136,7 +137,7 @@ def default_nodes(
     else:
         share = np.clip(LONE_ROWS / (rows or sample.effective_size()), STRAGGLERS, MOST_LONE)
         ends = fitting(ends, MOST_SIZE[sample.d], share)
-    sizes = sizes or default_size(padded(ends), bandwidth)
+    sizes = sizes or default_size(padded(ends), bandwidth, closeness)
     if not chosen and sample.members > 1:
         ends = fitting(ends, sizes, STRAGGLERS)
     nodes = Nodes(*padded(ends), sizes)
