@@ -116,7 +116,8 @@ def particles(kind: str, d: int, rng: np.random.Generator) -> tuple[Array, Array
 
 
 def highest(seeds: int) -> None:
-    print("\n| Mean distance from the true mode | default | fixed | ratio (target 0.33) |")
+    """The target is a ratio of a third. A narrow peak, 2 or more from the bulk, must be found."""
+    print("\n| Mean distance from the true mode | default | fixed | ratio |")
     print("|---|---|---|---|")
     for kind in ("random weights", "likelihood weights", "skewed", "narrow peak"):
         for d in (2, 3, 6):

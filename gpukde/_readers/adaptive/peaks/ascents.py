@@ -19,9 +19,9 @@ from .surface import Surface
 STRIDE = 0.7  # kernel deviations; from far away, a step may also go half of the way
 SETTLED = 1e-5  # a gain in the log density that is not worth a step, on a sketch
 ROUNDS = 3, 5, 10, 40  # of steps, after each of which ascents that have met go on as one
-MET = 0.4  # kernel deviations
+MET, APART = 0.4, 1.0  # kernel deviations, for ascents and for starts
 DRAWS, PROBES, MOST_CELLS = 192, 48, 512  # starts of each kind
-HIGH_STARTS = 96  # that climb, if only the highest top is wanted
+HIGH_STARTS = 128  # that climb, if only the highest top is wanted
 START_SIDE = 2.0  # kernel deviations
 MOST_WORK = 2e7  # starts times the cube of the columns
 
@@ -89,27 +89,36 @@ class Tops(NamedTuple):
     points: Host  # (d, tops), highest first
     logs: Host
     starts: Host  # (d, starts), of which the first are the normals' means
-    reached: Host  # the top that each start climbs to, or -1 if it was given up
+    reached: Host  # the top that each start climbs to
 
 
-def find_tops(surface: Surface, margins: tuple[float, ...] = ()) -> Tops:
-    """`margins` say, round by round, how far under the highest an ascent is given up."""
-    z = starts = _starts(surface)
+def find_tops(surface: Surface, closely: bool) -> Tops:
+    """`closely` looks for slight ripples too, from four times the starts among the kernels."""
+    z = starts = _starts(surface, 4 if closely else 1)
     reached = np.arange(z.shape[1])
-    if margins:
-        tried = np.argsort(-surface.logs(z), kind="stable")[:HIGH_STARTS]
-        z, reached = z[:, np.union1d(tried, range(means_of(surface).shape[1]))], reached[:0]
-    for steps, margin in zip(ROUNDS, margins or [np.inf] * len(ROUNDS), strict=True):
-        z, logs = ascend(surface, z, steps)
-        order = np.argsort(-logs, kind="stable")[: np.sum(logs >= logs.max() - margin)]
-        _, first, cell = np.unique(
-            surface.cells(z[:, order], MET), return_index=True, return_inverse=True
-        )
-        number = np.full(len(logs) + 1, -1)
-        number[order] = np.argsort(np.argsort(first))[cell]
-        kept = order[np.sort(first)]
-        z, logs, reached = z[:, kept], logs[kept], number[reached]
+    for steps in ROUNDS:
+        z, logs, number = _distinct(surface, ascend(surface, z, steps)[0], MET)
+        reached = number[reached]
     return Tops(z, logs, starts, reached)
+
+
+def highest_tops(surface: Surface, margins: tuple[float, ...]) -> Host:
+    """`margins` say, round by round, how far under the highest an ascent is given up."""
+    z = _distinct(surface, _starts(surface, 1), APART)[0][:, :HIGH_STARTS]
+    z = np.hstack([z, means_of(surface)])
+    for steps, margin in zip(ROUNDS, margins, strict=True):
+        z, logs, _ = _distinct(surface, ascend(surface, z, steps)[0], MET)
+        z = z[:, logs >= logs[0] - margin]
+    return z
+
+
+def _distinct(surface: Surface, z: Host, side: float) -> tuple[Host, Host, Host]:
+    """The highest point of each cell, in falling order; their logs; and each point's among them."""
+    cells, logs = surface.cells(z, side)
+    order = np.argsort(-logs, kind="stable")
+    _, first, cell = np.unique(cells[order], return_index=True, return_inverse=True)
+    kept = order[np.sort(first)]
+    return z[:, kept], logs[kept], first.argsort().argsort()[cell][order.argsort()]
 
 
 def means_of(surface: Surface) -> Host:
@@ -117,7 +126,7 @@ def means_of(surface: Surface) -> Host:
     return surface.wrap(z.clip(*surface.walls(z)))
 
 
-def _starts(surface: Surface) -> Host:
+def _starts(surface: Surface, effort: int) -> Host:
     """The normals' means, even draws, cells of kernels, and places where a warp is steepest."""
     form, share = surface.form, min(MOST_WORK / surface.d**3 / (DRAWS + MOST_CELLS), 1)
     x = evenly_drawn(form, max(int(share * DRAWS), 4))
@@ -129,9 +138,10 @@ def _starts(surface: Surface) -> Host:
     starts = [means_of(surface), surface.warped(np.hstack([x, probes]))]
 
     groups = [part.kernels for part in surface.parts if part.squares is not None]
-    most = max(int(share * MOST_CELLS / max(len(groups), 1)), 4)
+    most = max(int(share * effort * MOST_CELLS / max(len(groups), 1)), 4)
+    side = START_SIDE / effort ** (1 / surface.d)
     for kernels in groups:
-        centres, weights = centroids(kernels, cells_of(kernels, START_SIDE, most // 2))
+        centres, weights = centroids(kernels, cells_of(kernels, side, most // 2))
         if len(weights) > most:
             logs = surface.log_slopes(centres.T)[0]
             centres = centres[np.argsort(-np.log(weights) - logs, kind="stable")[:most]]

@@ -4,7 +4,7 @@ import numpy as np
 
 from gpukde_kernels.rows import Host
 
-from .ascents import ascend, find_tops
+from .ascents import ascend, highest_tops
 from .sketch import Surfaces
 
 SKETCH_ERROR = 0.15  # in the log density, at the top of a lone kernel in three columns
@@ -29,7 +29,7 @@ def finalists(logs: Host, labels: Host) -> Host:
 
 def contenders(surfaces: Surfaces) -> Host:
     """The sketch's tops that may be the highest of all, the likeliest first."""
-    return find_tops(surfaces.sketch(stray=True), MARGINS).points[:, :FINALISTS]
+    return highest_tops(surfaces.sketch(stray=True), MARGINS)[:, :FINALISTS]
 
 
 def highest_point(surfaces: Surfaces) -> Host:

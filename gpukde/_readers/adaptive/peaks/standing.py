@@ -26,7 +26,7 @@ LEAST_SIGNIFICANCE = 4.0
 # pass's variance grows with the number of normals beyond a few. A deep gap loses nothing by it.
 FEW_NORMALS, MOST_DOUBT = 3, 4
 FINEST_PROMINENCE = 1e-4  # a sketch's tables leave ripples below that
-MASS_DRAWS = 1 << 12
+MASS_DRAWS, LEAST_DRAWS = 1 << 13, 64  # in all, and for each component
 POINTS_AT_ONCE = 1 << 15
 
 
@@ -34,7 +34,7 @@ class AdaptiveModes:
     def __init__(self, surfaces: Surfaces, min_prominence: float | None, backend_name: str) -> None:
         self._backend_name = backend_name
         surface = surfaces.calm() if min_prominence is None else surfaces.sketch(stray=False)
-        tops = find_tops(surface)
+        tops = find_tops(surface, closely=min_prominence is not None)
         passes = find_passes(surface, tops)
         significance = _significance(surface, tops, passes)
         if min_prominence is None:
@@ -63,12 +63,20 @@ class AdaptiveModes:
         self._numbers = np.argsort(whose[best])
         self.locations, self.densities = surface.back(z[:, best]).T, np.exp(logs[best])
         self.significances = np.array([significance(k, crossed[k]) for k in kept[whose[best]]])
-        self.masses = np.ones(1)
-        if len(kept) > 1:
-            drawn = self._numbers[
-                self._labels(surface.warped(evenly_drawn(surface.form, MASS_DRAWS)))
-            ]
-            self.masses = np.bincount(drawn, minlength=len(kept)) / len(drawn)
+        self.masses = self._masses()[whose[best]] if len(kept) > 1 else np.ones(1)
+
+    def _masses(self) -> Host:
+        """By label. Each component has draws of its own, so that a faint one is not missed."""
+        form, drawn, weights = self._surface.form, [], []
+        for part in form.components[:-1]:
+            own = form._replace(components=(part,))
+            weight = sum(group.weights.sum() for group in own.groups)
+            count = LEAST_DRAWS + int(MASS_DRAWS * min(weight, 1))
+            drawn.append(evenly_drawn(own, count))
+            weights.append(np.full(drawn[-1].shape[1], weight / count))
+        labels = self._labels(self._surface.warped(np.hstack(drawn)))
+        masses = np.bincount(labels, np.concatenate(weights), len(self._numbers))
+        return masses / masses.sum()
 
     def _labels(self, z: Host) -> Host:
         return np.zeros(z.shape[1], np.int64) if self._label is None else self._label(z)

@@ -20,7 +20,7 @@ from ...._model.adaptive.warp import Warp
 PAIRS_AT_ONCE = 1 << 15  # of points and kernels; more leave the cache
 NUMBERS_AT_ONCE = 1 << 18  # in the arrays that hold something per point and group
 KNOT_STEP = 0.01  # of a table of slopes, near the middle; it is then within about 2e-5
-DIFFERENCE = 1e-5
+DIFFERENCE = 1e-4
 
 
 class Part(NamedTuple):
@@ -32,30 +32,32 @@ class Part(NamedTuple):
 
 
 class Slope:
-    """`log T'` and its derivative along one warped axis. At an edge, that of the inner side."""
+    """`log T'` along one warped axis. At an edge, its derivatives are those of the inner side."""
 
     def __init__(self, warp: Warp, span: Host | None = None) -> None:
         """With a `span`, the values come from a table that covers it, which is much sooner."""
         self._warp, self.edges = warp, warp.place(np.array(warp.edges))
-        self._table: tuple[Host, Host, Host] | None = None
+        self._table: tuple[Host, ...] = ()
         if span is not None:
-            ends = np.arcsinh(span.clip(*self.edges) / 4)
-            knots = 4 * np.sinh(
-                np.linspace(ends[0], ends[1], 3 + int(4 * np.ptp(ends) / KNOT_STEP))
-            )
+            low, high = np.arcsinh(span.clip(*self.edges) / 4)
+            knots = 4 * np.sinh(np.linspace(low, high, 3 + int(4 * (high - low) / KNOT_STEP)))
             logs = warp.forward(warp.back(knots))[1]
-            self._table = knots, logs, np.gradient(logs, knots, edge_order=2)
+            rises = np.gradient(logs, knots, edge_order=2)
+            self._table = knots, logs, rises, -np.gradient(rises, knots)
 
-    def __call__(self, z: Host) -> tuple[Host, Host]:
+    def __call__(self, z: Host) -> tuple[Host, Host, Host]:
+        """The value, its derivative, and how sharply it bends down."""
         inside = z.clip(*self.edges)
-        if self._table is None:
-            near = np.add.outer([-DIFFERENCE, 0, DIFFERENCE], inside).clip(*self.edges)
-            below, logs, above = self._warp.forward(self._warp.back(near))[1]
-            rise = (above - below) / (near[2] - near[0])
+        if self._table:
+            logs, rise, bend = (np.interp(inside, self._table[0], one) for one in self._table[1:])
         else:
-            logs, rise = (np.interp(inside, self._table[0], one) for one in self._table[1:])
+            near = np.add.outer([-DIFFERENCE, 0, DIFFERENCE], inside)
+            kept = near.clip(*self.edges)
+            below, logs, above = self._warp.forward(self._warp.back(kept))[1]
+            rise = (above - below) / (kept[2] - kept[0])
+            bend = (2 * logs - below - above) / DIFFERENCE**2 * (kept == near).all(axis=0)
         past = z - inside
-        return logs - abs(past), np.where(past, -np.sign(past), rise)
+        return logs - abs(past), np.where(past, -np.sign(past), rise), np.maximum(bend, 0)
 
 
 class Surface:
@@ -138,9 +140,9 @@ class Surface:
         total = shares.sum(axis=0)
         return top + np.log(total), shares / total, t
 
-    def log_slopes(self, z: Host) -> tuple[Host, Host]:
-        logs, rises = zip(*map(Slope.__call__, self.slopes, z), strict=True)
-        return sum(logs), np.array(rises)
+    def log_slopes(self, z: Host) -> tuple[Host, Host, Host]:
+        logs, rises, bends = zip(*map(Slope.__call__, self.slopes, z), strict=True)
+        return sum(logs), np.array(rises), np.array(bends)
 
     def in_pieces(self, function: Callable[..., tuple[Host, ...]], *arrays: Host) -> list[Host]:
         """`function` of a few points at a time. Points run along every array's last axis."""
@@ -157,20 +159,24 @@ class Surface:
     def local(self, z: Host) -> tuple[Host, Host, Host]:
         """The log density, its gradient, and the `(m, d, d)` mean precision of its kernels."""
         logs, shares, t = self._sums(z, True)
-        log_slope, rise = self.log_slopes(z)
+        log_slope, rise, bend = self.log_slopes(z)
         t *= shares[:, None]
         gradient = rise - self._whiten.reshape(-1, self.d).T @ t.reshape(-1, z.shape[1])
-        return logs + log_slope, gradient, (shares.T @ self._precisions).reshape(-1, self.d, self.d)
+        precision = shares.T @ self._precisions
+        precision[:, :: self.d + 1] += bend.T  # a warp's centre may be far narrower than a kernel
+        return logs + log_slope, gradient, precision.reshape(-1, self.d, self.d)
 
-    def cells(self, z: Host, side: float) -> Host:
-        """A number that points share within `side` deviations of the kernels that count most."""
+    def cells(self, z: Host, side: float) -> list[Host]:
+        """Numbers of cells, in deviations of the kernels that bend most; and log densities."""
+        sharpness = np.exp(2 * np.log(self._whiten.diagonal(0, 1, 2)).mean(axis=1))
 
-        def of_piece(z: Host) -> tuple[Host]:
-            _, shares, t = self._sums(z)
-            term = shares.argmax(axis=0)
-            return (cell_numbers(t[term, :, np.arange(len(term))].T / side) + term,)
+        def of_piece(z: Host) -> tuple[Host, Host]:
+            logs, shares, t = self._sums(z)
+            term = (shares * sharpness[:, None]).argmax(axis=0)
+            cells = cell_numbers(t[term, :, np.arange(len(term))].T / side) + term
+            return cells, logs + self.log_slopes(z)[0]
 
-        return self.in_pieces(of_piece, z)[0]
+        return self.in_pieces(of_piece, z)
 
     def variances(self, z: Host) -> Host:
         """Of the density from sample to sample, over its square."""
