@@ -68,7 +68,9 @@ def test_the_mode_is_a_top_to_a_fine_tolerance(name):
     x, options, _ = CASES[name]
     kde = gpukde.KDE(x, tol=1e-8, backend="numpy", **options)
     mode, exact = kde.mode(), Exact.of(kde)
-    steps = np.geomspace(1e-5, 0.1, 60)[:, None] * np.random.default_rng(0).normal(size=(60, exact.d))
+    steps = np.geomspace(1e-5, 0.1, 60)[:, None] * np.random.default_rng(0).normal(
+        size=(60, exact.d)
+    )
     assert exact.pdf(mode + steps).max() <= (1 + 2e-8) * exact.pdf(mode)[0]
 
 
@@ -132,11 +134,14 @@ def test_moons_are_two_clusters_on_every_back_end(backend):
     assert model.modes_.assign([[np.nan, 0], [np.inf, -np.inf]]).tolist() in ([-1, 0], [-1, 1])
 
 
-@pytest.mark.parametrize(("d", "size"), [(2, 100), (10, 100), (15, 300)])
-def test_separated_blobs_are_the_clusters(d, size):
-    labels = np.arange(3).repeat(size)
-    x = np.random.default_rng(0).normal(size=(3 * size, d)) + 6 * labels[:, None]
-    assert adjusted_rand_score(labels, ModeClustering().fit_predict(x)) == 1
+@pytest.mark.parametrize(("d", "apart"), [(2, 2), (15, 15), (60, 60), (50, 1)])
+def test_separated_blobs_are_the_clusters(d, apart):
+    labels = np.arange(3).repeat(100)
+    centres = np.outer(range(3), np.arange(d) < apart) * max(5, 12 / apart)
+    x = np.random.default_rng(0).normal(size=(300, d)) + centres[labels]
+    model = ModeClustering(backend="numpy").fit(x)
+    assert adjusted_rand_score(labels, model.labels_) == 1
+    assert_allclose(model.cluster_centers_[model.predict(centres)], centres, atol=0.5)
 
 
 def test_clusters_pass_over_a_constant_column_and_count_whole_weights():
