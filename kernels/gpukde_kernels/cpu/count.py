@@ -106,7 +106,10 @@ def _place(x: Pointer, size: int, frame: Pointer, ends: Pointer, places: Pointer
     """Each row's padded bin. Returns whether any may be an outer one."""
     low, scale, bins = frame[LOW], frame[SCALE], np.int32(frame[BINS])
     shift, margin = np.int32(frame[SHIFT]) & 31, np.int32(frame[MARGIN])
-    one = float(1 << shift)
+    one, edges = float(1 << shift), at(ends, np.intp(frame[START]))
+    if margin >= one:  # uneven edges
+        _search_all(edges, bins, x, size, places)
+        return True
     bottom, top, fraction = one / 2, (bins + 1.5) * one, np.int32((1 << shift) - 1)
     for i in range(size):
         guess = (x[i] - low) * scale + one
@@ -120,11 +123,24 @@ def _place(x: Pointer, size: int, frame: Pointer, ends: Pointer, places: Pointer
         for i in range(size):
             places[i] = np.int32(np.uint32(places[i]) >> np.uint32(shift))
         return bool((least >> shift) == 0 or (most >> shift) > bins)
-    edges = at(ends, np.intp(frame[START]))
     for i in range(size):
         sure = (places[i] + margin) & fraction > 2 * margin
         places[i] = places[i] >> shift if sure else _search(edges, bins, x[i], places[i] >> shift)
     return True
+
+
+@inlined
+def _search_all(edges: Pointer, bins: int, x: Pointer, size: int, places: Pointer) -> None:
+    """As `_search`, but a halving at a time for all the rows, so that none waits for its last."""
+    for i in range(size):
+        places[i] = 0
+    left = bins + 1
+    while left > 0:
+        half = np.int32(max(left >> 1, 1))
+        probes = at(edges, half - 1)
+        for i in range(size):
+            places[i] = np.int32(places[i] + half * (probes[np.uint32(places[i])] <= x[i]))
+        left -= half
 
 
 @inlined
