@@ -31,8 +31,6 @@ from gpukde.sklearn import (
 
 from . import naive_family as naive
 
-REPEATS = "check_sample_weight_equivalence_on_dense_data"
-
 
 @pytest.fixture(scope="module")
 def synth():
@@ -49,27 +47,27 @@ def lattice(n=600):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(
-    ("estimator", "failures"),
+    "estimator",
     [
-        (KernelClassifier(), set()),
-        (KernelClassifier(0.5), set()),
-        (KNeighborsClassifier(), set()),
-        (KNeighborsClassifier(3), set()),
-        (CondensedNearestNeighbors(), set()),
-        (KernelDensity(), set()),
-        (KernelDensity(contamination=0.1), set()),
-        (KernelDensity("fixed"), set()),
-        (KernelDensity(0.5), set()),
-        (KernelRegressor(), set()),
-        (KernelRegressor(2.0), set()),
-        (ModeClustering(), {REPEATS}),
+        KernelClassifier(),
+        KernelClassifier(0.5),
+        KNeighborsClassifier(),
+        KNeighborsClassifier(3),
+        CondensedNearestNeighbors(),
+        KernelDensity(),
+        KernelDensity(contamination=0.1),
+        KernelDensity("fixed"),
+        KernelDensity(0.5),
+        KernelRegressor(),
+        KernelRegressor(2.0),
+        ModeClustering(),
     ],
     ids=str,
 )
-def test_scikit_learns_checks(estimator, failures):
+def test_scikit_learns_checks(estimator):
     results = check_estimator(estimator, on_fail=None)
     failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
-    assert set(failed) <= failures, failed
+    assert not failed
 
 
 @pytest.mark.parametrize(("k", "error"), [(1, 0.15), (3, 0.134), (5, 0.13)])

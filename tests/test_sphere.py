@@ -54,6 +54,7 @@ def test_the_sums_are_those_of_the_von_mises_fisher_kernel(backend, h):
 def test_modes_on_the_pole_and_the_date_line(backend):
     modes = gpukde.KDE(X, sphere=EARTH, bandwidth=500, backend=backend).modes()
     assert degrees_apart(modes.locations, CENTRES).max() < 1.5
+    assert (modes.significances > 4).all()
     assert_allclose(modes.masses, [3 / 6, 2 / 6, 1 / 6], atol=0.01)
     assert_array_equal(modes.assign([*CENTRES, (-179, -10), (np.nan, 0)]), [0, 1, 2, 1, -1])
 

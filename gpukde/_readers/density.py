@@ -26,6 +26,7 @@ class FoundModes(Protocol):
     locations: Host  # (k, d)
     densities: Host
     masses: Host
+    significances: Host
 
     def assign(self, queries: Queries) -> Array:
         """The peak that each point climbs to, or -1 for a NaN point."""

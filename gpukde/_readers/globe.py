@@ -19,7 +19,7 @@ from .._model.sphere import Sphere
 from .._model.support import Support
 from .bands import plain_noise
 from .basins.find import FINEST_TOL
-from .basins.terrain import Terrain
+from .basins.terrain import Terrain, significances
 from .basins.walks import Walks
 from .density import USUAL_PROMINENCE, Reader
 from .grids.binned import Gridded
@@ -200,6 +200,8 @@ class SphereModes:
         points, logs, _ = self._walks.peaks
         self.locations = estimate.sphere.to_degrees(points)
         self.densities = np.exp(logs + surface.log_gain)
+        rows = np.exp(logs) * (estimate.sample.effective_size() / estimate.sample.summary().weight)
+        self.significances = significances(rows, self._walks.saddles, 2)
         labels = self._walks.label(draws / self._width)
         self.masses = np.bincount(labels, minlength=len(logs)) / len(draws)
 

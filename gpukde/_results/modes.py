@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from .._inputs.layout import Layout
 from .._readers.density import FoundModes
 
@@ -30,8 +28,7 @@ class Modes:
         self.locations = layout.per_axis(basins.locations[None])
         self.densities = layout.deliver(basins.densities)
         self.masses = layout.deliver(basins.masses)
-        unknown = np.full(len(basins.masses), np.nan)
-        self.significances = layout.deliver(getattr(basins, "significances", unknown))
+        self.significances = layout.deliver(basins.significances)
         self.names = layout.names
 
     def __len__(self) -> int:
