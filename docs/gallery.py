@@ -50,7 +50,7 @@ def defaults_side_by_side():
     for ax, title in zip(axes, ["seaborn's default", "gpukde's default"] * 2, strict=True):
         ax.set_title(title)
         ax.spines[["top", "right"]].set_visible(False)
-    axes[0].set_ylabel("density")
+    axes[0].set_ylabel("density", visible=True)
     save("images/default.png")
 
 

@@ -135,6 +135,7 @@ def test_dates(ax, zone):
     both = gpukde.KDE(pd.DataFrame({"u": Z2, "when": dates}), bandwidth="scott")
     plane = both.modes().plot(both.grid().plot(Figure().subplots(), kind="fill"))
     assert plane.get_ylim()[0] < plane.lines[-1].get_ydata()[0] < plane.get_ylim()[1] < x[-1]
+    assert plane.get_ylabel() == "when"
     with pytest.raises(ValueError, match="dates cannot"):
         kde.grid().plot(ax, log=True)
 

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
-import matplotlib.dates
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from gpukde_kernels.rows import Host
 
@@ -49,8 +49,13 @@ class Canvas:
         self.ax = ax = plt.gca() if ax is None else ax
         self._axes = [ax.yaxis] if upright else [ax.xaxis, ax.yaxis][:d]
         self._names, self._clocks = names, clocks or [None] * d
-        for axis, name in zip(self._axes, names or (), strict=False):
-            write(axis.label, name)
+        self._label()
+
+    def _label(self) -> None:
+        for j, axis in enumerate(self._axes):
+            words = [self._names[j]] if self._names else []
+            if words := words + ([f"({_units[axis]}s)"] if axis in _units else []):
+                write(axis.set_label_text(""), " ".join(words))  # or a date axis would clear it
 
     def logs(self, wanted: Sequence[bool]) -> list[bool]:
         """Makes these columns' axes logarithmic. Returns all that a plot has made so."""
@@ -64,15 +69,16 @@ class Canvas:
 
     def choose_units(self, views: Host) -> None:
         """For durations, which matplotlib does not know, from `(d, 2)` ends in days."""
-        for j, (axis, clock) in enumerate(zip(self._axes, self._clocks, strict=True)):
+        for j, clock in enumerate(self._clocks):
             if clock and not clock.dates:
                 self._unit(j, abs(views[j]).max())
-                name = self._names[j] + " " if self._names else ""
-                write(axis.label, f"{name}({_units[axis]}s)")
 
     def _unit(self, column: int, longest: float) -> float:
-        fitting = (unit for unit, days in _DAYS.items() if longest >= 4 * days)
-        return _DAYS[_units.setdefault(self._axes[column], next(fitting, "microsecond"))]
+        if (axis := self._axes[column]) not in _units:
+            fitting = (unit for unit, days in _DAYS.items() if longest >= 4 * days)
+            _units[axis] = next(fitting, "microsecond")
+            self._label()
+        return _DAYS[_units[axis]]
 
     def at(self, column: int, values: Any) -> Host:
         """The axis's own numbers for a column's values: its dates or durations, or their days."""
@@ -89,9 +95,8 @@ class Canvas:
             return days / self._unit(column, abs(days).max())
         if not axis.have_units():
             axis.update_units(values if zone else times)
-            axis.set_major_formatter(
-                matplotlib.dates.ConciseDateFormatter(axis.get_major_locator(), zone)
-            )
+            axis.set_major_locator(ticks := AutoDateLocator(zone, minticks=3, maxticks=8))
+            axis.set_major_formatter(ConciseDateFormatter(ticks, zone))
         return np.asarray(axis.convert_units(values if zone else times), float)
 
     def per_unit(self) -> tuple[float, str]:

@@ -45,6 +45,7 @@ def plot_grid(
     if kind in ("ridge", "violin"):
         _side_by_side(canvas, sheets, labels if batch else [""], kind, style)
     elif not batch:
+        style = _looks(1, style)[0] if d == 1 and "cmap" in style else style
         _draw(canvas, sheets[0], masses, "labelled" if kind == "line" else kind, style)
     else:
         looks = _looks(count, style, kind == "heat")
@@ -129,10 +130,11 @@ def _panels(
         for ax, label in zip(np.ravel(axes), labels, strict=False)
     ]
     sheets, before = sheets_of(grid, list(map(Canvas.logs, canvases, wanted))), None
-    for canvas, sheet, label in zip(canvases, sheets, labels, strict=True):
+    looks = _looks(count, style, as_given=d == 2 or "cmap" not in style)
+    for canvas, sheet, label, look in zip(canvases, sheets, labels, looks, strict=True):
         _choose_units(canvas, sheets)
         if sheet is not None:
-            _draw(canvas, sheet, masses, "fill" if kind == "panels" else kind, style)
+            _draw(canvas, sheet, masses, "fill" if kind == "panels" else kind, look)
         if not marginals:
             write(canvas.ax.title, label)
         place, said = canvas.ax.get_subplotspec(), canvas.ax.get_ylabel()

@@ -108,7 +108,7 @@ class Outline(NamedTuple):
     def on_axes(self, axes: Sequence[Host]) -> Host:
         """No error counts against the highest density, which a pole or a point mass makes huge.
 
-        On a plane, each group's counts against its own peak, which is 20 times as fast.
+        On a plane, a group's error counts against that group's peak, as relative ones are slow.
         """
         rows = sum(len(group.weights) for group in self.form.groups)
         backend = choose("auto", False, rows, len(axes)).replace("cuda", "numpy")
