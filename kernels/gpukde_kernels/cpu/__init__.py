@@ -17,7 +17,9 @@ from .threads import each
 
 class CpuBackend(OnHost):
     name = "cpu"
-    costs = Costs(row=0.3, add=0.05, run=0.2, cell=0.9, share=2, pair=0.5, cached=5e5, miss=1)
+    # `cached` is a second-level cache of 1 MB. Against a lattice far smaller, 2-D rows took 1.15
+    # times as long on 1.3e5 cells and 1.5 times on 4.7e5, and 3-D rows 2.7 times on 2.5e6.
+    costs = Costs(row=0.3, add=0.05, run=0.2, cell=0.9, share=2, pair=0.5, cached=1.3e5, miss=1)
 
     each = staticmethod(each)
     in_shares = staticmethod(in_shares)

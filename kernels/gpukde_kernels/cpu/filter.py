@@ -1,4 +1,8 @@
-"""Passes along one axis of values seen as `(members, before, nodes, after)`."""
+"""Passes along one axis of values seen as `(members, before, nodes, after)`.
+
+The shares of a few neighbouring outputs make a band, and a pass is the product of the values with
+such bands, taken in blocks that stay in registers.
+"""
 
 import math
 
@@ -6,13 +10,15 @@ import numpy as np
 
 from ..rows import Host
 from .compiler import Pointer, count, entry, inlined, step
-from .simd import at, fill, load, store, times, times_plus, total
+from .simd import at, fill, higher, load, store, times, times_plus, total
 from .source import aligned, data, workspace
 from .threads import over_range
 
 OUTPUTS = 64  # whose shares are held at once
-LINES = 128  # entries of `before`, or strips of `after`, that then reuse those shares
-STRIP, ALONG = count(32), count(8)  # lanes across lines, and along one
+LINES = 256  # entries of `before`, or strips of `after`, that then reuse those shares
+STRIP, ALONG = count(16), count(8)  # lanes of a block, and along a lone line
+ROWS = 4  # of a block
+BAND = count(ROWS)
 
 
 def filter(
@@ -30,12 +36,12 @@ def filter(
     jobs = (shape[0], -(-before // lines), strips, -(-size // OUTPUTS))
 
     def work(start: int, stop: int) -> None:
-        space = workspace(0, OUTPUTS * (padded.shape[2] + 2))
+        space = workspace(0, OUTPUTS * (padded.shape[2] + 2) + len(STRIP) * (2 * width + OUTPUTS))
         sizes = (before, shape[axis], after, lines, width)
         arrays = values.reshape(-1), result.reshape(-1)
         _filter(start, stop, jobs, sizes, padded, positions, gains, space, *arrays)
 
-    nanoseconds = width * (0.06 * result.size + 0.3 * shape[0] * size)
+    nanoseconds = width * (0.04 * result.size + 0.3 * shape[0] * size)
     over_range(math.prod(jobs), nanoseconds, work)
     return result
 
@@ -56,7 +62,8 @@ def _filter(
     before, nodes, after, lines, width = sizes
     terms, padded, size = tables.shape[1], tables.shape[2], positions.shape[1]
     shares = aligned(space)
-    firsts = at(shares, OUTPUTS * padded)
+    firsts, spare = at(shares, OUTPUTS * padded), at(shares, OUTPUTS * (padded + 1))
+    band, lone = at(spare, OUTPUTS), after == 1 and before < ROWS
     floor = 0.0 if len(gains) else -np.inf
     for job in range(start, stop):
         rest, part = divmod(job, jobs[3])
@@ -70,22 +77,95 @@ def _filter(
             place = min(max(where[j] + (1 - width / 2), -width), nodes)
             firsts[j] = np.floor(place)
             _evaluate(table, terms, padded, place - firsts[j], gain, at(shares, j * padded))
-            if after == 1 and nodes >= padded:
+            if lone and nodes >= padded:
                 firsts[j] = _slide_inside(at(shares, j * padded), padded, int(firsts[j]), nodes)
 
-        for line in range(group * lines, min((group + 1) * lines, before)):
-            source = at(data(values), (member * before + line) * nodes * after)
-            out = at(data(result), ((member * before + line) * size + part * OUTPUTS) * after)
-            if after == 1:
-                _along(source, nodes, shares, firsts, width, padded, outputs, floor, out)
-                continue
-            low, high = after * strip // jobs[2], after * (strip + 1) // jobs[2]
-            for j in range(outputs):
-                first = int(firsts[j])
-                skip, end = max(0, -first), min(width, nodes - first)
-                near = at(source, (first + skip) * after + low)
-                taps = at(shares, j * padded + skip)
-                _across(near, after, taps, end - skip, high - low, floor, at(out, j * after + low))
+        source = at(data(values), member * before * nodes * after)
+        out = at(data(result), (member * before * size + part * OUTPUTS) * after)
+        some = range(group * lines, min((group + 1) * lines, before))
+        if lone:
+            for line in some:
+                own, target = at(source, line * nodes), at(out, line * size)
+                _along(own, nodes, shares, firsts, width, padded, outputs, floor, target)
+            continue
+        left, right = after * strip // jobs[2], after * (strip + 1) // jobs[2]
+        j, most = 0, len(STRIP) if after == 1 else ROWS
+        while j < outputs:
+            own, rest = at(shares, j * padded), min(most, outputs - j)
+            taken, low, taps = _band(own, at(firsts, j), rest, width, padded, nodes, most, band)
+            for line in range(some.start, some.stop, ROWS if after == 1 else 1):
+                if after == 1:
+                    line = min(line, before - ROWS)  # the last block overlaps
+                    sums = _block(at(source, line * nodes + low), nodes, 1, band, most, taps)
+                    _put(sums, ROWS, taken, floor, spare, at(out, line * size + j), size)
+                    continue
+                near = at(source, (line * nodes + low) * after + left)
+                target = at(out, (line * size + j) * after + left)
+                _across(near, after, band, taps, taken, right - left, floor, spare, target)
+            j += taken
+
+
+@step
+def _band(
+    shares: Pointer,
+    firsts: Pointer,
+    outputs: int,
+    width: int,
+    padded: int,
+    nodes: int,
+    stride: int,
+    band: Pointer,
+) -> tuple[int, int, int]:
+    """Fill `(taps, stride)` for as many outputs as lie close together.
+
+    Returns their number, the node of the first tap, and the number of taps.
+    """
+    taken, apart = 1, width + OUTPUTS
+    while taken < outputs and firsts[taken] - firsts[0] <= apart:
+        taken += 1
+    low = min(max(int(firsts[0]), 0), nodes)
+    high = max(low, min(int(firsts[taken - 1]) + width, nodes, low + apart + width))
+    for k in range((high - low) * stride):
+        band[k] = 0.0
+    for j in range(taken):
+        first = int(firsts[j])
+        for node in range(max(first, low), min(first + width, high)):
+            band[(node - low) * stride + j] = shares[j * padded + node - first]
+    return taken, low, high - low
+
+
+@inlined
+def _block(
+    scalars: Pointer, row: int, along: int, vectors: Pointer, stride: int, taps: int
+) -> tuple[Pointer, ...]:
+    """For each of `ROWS` rows, the sum of its scalars times the vectors."""
+    a = b = c = d = fill(0.0, STRIP)
+    for k in range(taps):
+        vector, own = load(vectors, k * stride, STRIP), at(scalars, k * along)
+        a, b = times_plus(vector, own[0], a), times_plus(vector, own[row], b)
+        c, d = times_plus(vector, own[2 * row], c), times_plus(vector, own[3 * row], d)
+    return a, b, c, d
+
+
+@inlined
+def _put(
+    sums: tuple[Pointer, ...],
+    rows: int,
+    lanes: int,
+    floor: float,
+    spare: Pointer,
+    out: Pointer,
+    stride: int,
+) -> None:
+    """Store so many of a block's rows and lanes."""
+    for row in range(ROWS):
+        if row < rows:
+            target = at(out, row * stride)
+            store(
+                target if lanes == len(STRIP) else spare, 0, higher(fill(floor, STRIP), sums[row])
+            )
+            for i in range(lanes if lanes < len(STRIP) else 0):
+                target[i] = spare[i]
 
 
 @inlined
@@ -137,24 +217,31 @@ def _along(
         out[j] = value if value > floor else floor
 
 
-@inlined
+@step
 def _across(
-    near: Pointer, stride: int, taps: Pointer, width: int, size: int, floor: float, out: Pointer
+    near: Pointer,
+    stride: int,
+    band: Pointer,
+    taps: int,
+    outputs: int,
+    size: int,
+    floor: float,
+    spare: Pointer,
+    out: Pointer,
 ) -> None:
-    if size < len(STRIP):
-        for i in range(size):
-            out[i] = 0.0
-        for k in range(width):
-            for i in range(size):
-                out[i] += taps[k] * near[k * stride + i]
-    else:
+    if size >= len(STRIP):
         for start in range(0, size, len(STRIP)):
-            i, sums = min(start, size - len(STRIP)), fill(0.0, STRIP)  # the last strip overlaps
-            for k in range(width):
-                sums = times_plus(load(near, k * stride + i, STRIP), taps[k], sums)
-            store(out, i, sums)
-    for i in range(size if floor == 0 else 0):
-        out[i] = out[i] if out[i] > 0 else 0.0
+            i = min(start, size - len(STRIP))  # the last block overlaps
+            sums = _block(band, 1, ROWS, at(near, i), stride, taps)
+            _put(sums, outputs, len(STRIP), floor, spare, at(out, i), stride)
+        return
+    for i in range(size):
+        column = fill(0.0, BAND)
+        for k in range(taps):
+            column = times_plus(load(band, k * ROWS, BAND), near[k * stride + i], column)
+        store(spare, 0, higher(fill(floor, BAND), column))
+        for j in range(outputs):
+            out[j * stride + i] = spare[j]
 
 
 def box(values: Host, axis: int, radius: Host, edge: Host) -> Host:
