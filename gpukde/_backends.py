@@ -16,7 +16,7 @@ from gpukde_kernels.background import NotCompiled, without_waiting
 from gpukde_kernels.interface import Backend
 from gpukde_kernels.numpy import NumpyBackend
 from gpukde_kernels.progress import aside
-from gpukde_kernels.settings import sharing_threads
+from gpukde_kernels.settings import SharingThreads
 
 from ._feedback import ProgressBar
 
@@ -51,7 +51,7 @@ def working(name: str, like: Any = None, progress: bool = True) -> Iterator[None
         load(name).scope(like),
         np.errstate(all="ignore"),
         ProgressBar(progress),
-        sharing_threads(),
+        SharingThreads(),
     ):
         yield
 

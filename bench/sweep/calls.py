@@ -149,7 +149,10 @@ def calls(rule):
             1, lambda x, y: density(x, counts=repeats(y)), lambda x, y: kdepy(x.repeat(repeats(y)))
         ),
         "dates": plain(
-            1, lambda x, y: density(x), lambda x, y: kdepy((x - START).astype(float)), form=dates
+            1,
+            lambda x, y: density(x),
+            lambda x, y: kdepy((x - START) / np.timedelta64(1, "D")),
+            form=dates,
         ),
         "bounds": plain(1, lambda x, y: density(x, bounds=(0, None)), mirrored, form=abs),
         "period": plain(1, lambda x, y: density(x, period=2 * np.pi), wrapped, form=angles),

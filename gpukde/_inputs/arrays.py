@@ -11,7 +11,7 @@ import numpy as np
 from gpukde_kernels.rows import Array, Host
 
 from .._backends import load, on_gpu
-from .holders import frame_columns, has_integer_type, held_by, is_cudf, plain
+from .holders import frame_columns, has_integer_type, held_by, is_bare, is_cudf, plain
 from .labels import column_names
 from .times import Clock, Clocks, holds_times, in_days, times_from_objects, without_zone, zone_of
 
@@ -38,8 +38,7 @@ class Table(NamedTuple):
 
 def device_scope(values: Any) -> AbstractContextManager[Any]:
     """The context of the GPU that holds these values, if one does."""
-    values = held_by(values)
-    if not on_gpu(values):
+    if is_bare(values) or not on_gpu(values := held_by(values)):
         return nullcontext()
     return load("cuda").scope(None if is_cudf(values) else values)  # cuDF uses the current GPU
 
@@ -51,6 +50,7 @@ def numbers(values: Any, what: str) -> Array:
 
 def _numbers(values: Any, what: str, times: bool = False) -> tuple[Array, bool]:
     """With whether they were integers. With `times`, dates and durations pass, on the host."""
+    values = np.array(values) if type(values) in (float, int) else values
     if type(values) is np.ndarray and values.dtype.kind in "biuf":
         return values, values.dtype.kind != "f"
     values = plain(values, what)

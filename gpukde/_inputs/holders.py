@@ -9,10 +9,16 @@ from typing import Any
 import numpy as np
 
 Names = tuple[str, ...]
+_BARE = frozenset({np.ndarray, np.float64, float, int, list, tuple, str, type(None)})
+
+
+def is_bare(values: Any) -> bool:
+    """Of a type with no labels and no device. Asking first spares a small call many questions."""
+    return type(values) in _BARE
 
 
 def is_xarray(values: Any) -> bool:
-    return hasattr(type(values), "isel")
+    return type(values) not in _BARE and hasattr(type(values), "isel")
 
 
 def is_cudf(values: Any) -> bool:
@@ -41,6 +47,8 @@ def arrow_backed(values: Any) -> Any:
 
 def is_dask(values: Any) -> bool:
     """Asked of the type, so as to build no graph."""
+    if is_bare(values):
+        return False
     if is_dataset(values):
         return any(map(is_dask, values.data_vars.values()))
     return hasattr(type(held_by(values)), "__dask_graph__")
@@ -61,6 +69,8 @@ def refuse_unloaded(values: Any, what: str) -> None:
 
 def frame_columns(values: Any, what: str) -> tuple[Names, Sequence[Any]] | None:
     """The names and the columns of a frame, or None if `values` is not one."""
+    if is_bare(values):
+        return None
     refuse_unloaded(values, what)
     if is_dataset(values):
         pairs = list(values.data_vars.items())

@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 
 from .chains import pooled
-from .holders import Names, frame_columns, is_dataset, is_xarray, off_gpu, refuse_unloaded
+from .holders import Names, frame_columns, is_bare, is_dataset, is_xarray, off_gpu, refuse_unloaded
 
 
 def axis_labels(values: Any, what: str) -> list[Any]:
     """The labels along each axis, or None for one that has none. Empty for a plain array."""
+    if is_bare(values):
+        return []
     refuse_unloaded(values, what)
     if hasattr(type(values), "iloc"):
         return list(values.axes)

@@ -65,6 +65,8 @@ class Layout(NamedTuple):
 
     def ordered(self, option: Any, what: str = "an option") -> Any:
         """An option with an entry per column, matched by its labels if it has any, and in days."""
+        if option is None:
+            return None
         if isinstance(option, Mapping) and not is_xarray(option):
             optional = what in ("bounds", "period", "low", "high")
             option = by_key(option, self.names, len(self.integers), what, optional)
@@ -88,8 +90,10 @@ class Layout(NamedTuple):
 
     def widths(self, array: Array) -> Array:
         """As `per_axis`, for lengths along the axes, such as bandwidths."""
-        return self._replace(clocks=[c and c.lengths for c in self.clocks]).per_axis(array)
+        lengths = [clock and clock.lengths for clock in self.clocks]
+        return (self._replace(clocks=lengths) if lengths else self).per_axis(array)
 
     def on_axis(self, axis: int, places: Array) -> Array:
         """As `per_axis`, for places along one axis, `(members, ...)`."""
-        return self.along([axis])._replace(scalar=True).per_axis(places[..., None])
+        clock = self.clocks[axis] if self.clocks else None
+        return self.per_member(places if clock is None else clock.deliver(on_host(places)))

@@ -16,8 +16,12 @@ def alike(*traits: Host) -> Iterator[Members]:
     if members == 1:
         yield slice(None)
         return
-    stacked = np.column_stack([trait.reshape(members, -1) for trait in traits])
-    classes = np.floor(np.log2(np.clip(stacked / stacked.min(axis=0), 1, 1e30))).astype(np.int64)
+    stacked = np.concatenate([trait.reshape(members, -1) for trait in traits], axis=1)
+    ratios = stacked / stacked.min(axis=0)
+    if ratios.max() < 2:
+        yield np.arange(members)
+        return
+    classes = np.floor(np.log2(np.clip(ratios, 1, 1e30))).astype(np.int64)
     keys = classes @ 101 ** (np.arange(classes.shape[1]) % 9)
     order = np.argsort(keys, kind="stable")
     yield from np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)

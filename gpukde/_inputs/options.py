@@ -1,6 +1,6 @@
 """The options that every call shares, checked once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, NoReturn
 
@@ -16,6 +16,7 @@ _CHOICES = {
     "binning": ("auto", "nearest", "linear"),
 }
 _NOT_WITH_A_SUPPORT = ("isj", "lscv")
+_REAL = float, Real  # the usual type first, as asking the abstract one is slow
 
 
 @dataclass(slots=True, kw_only=True)
@@ -44,12 +45,18 @@ class Options:
         """From a public call's `locals()`. Each call spells its options out, for editors to see."""
         return cls(**{name: arguments[name] for name in cls.__annotations__ if name in arguments})
 
+    def without_rows(self) -> "Options":
+        """With no hold on the caller's arrays that have an entry per row."""
+        if self.weights is None and self.counts is None and self.groups is None:
+            return self
+        return replace(self, weights=None, counts=None, groups=None)
+
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
             check_choice(name, getattr(self, name), choices)
-        if not (isinstance(self.tol, Real) and 1e-10 <= self.tol <= 1e-1):
+        if not (isinstance(self.tol, _REAL) and 1e-10 <= self.tol <= 1e-1):
             raise ValueError(f"tol must be a number from 1e-10 to 0.1, not {self.tol!r}")
-        if not (isinstance(self.adjust, Real) and 0 < self.adjust < np.inf):
+        if not (isinstance(self.adjust, _REAL) and 0 < self.adjust < np.inf):
             raise ValueError(f"adjust must be a positive number, not {self.adjust!r}")
         self.tol = float(self.tol)
         support = "bounds" if self.bounds is not None else self.period is not None and "period"
@@ -58,7 +65,7 @@ class Options:
                 refuse("covariance", support)
             if self.kernel != "gaussian":
                 refuse("covariance", f"kernel={self.kernel!r}")
-            if not (isinstance(self.bandwidth, str) and self.bandwidth == Options().bandwidth):
+            if not (isinstance(self.bandwidth, str) and self.bandwidth == "auto"):
                 refuse("covariance", "bandwidth")
         if support and isinstance(self.bandwidth, str) and self.bandwidth in _NOT_WITH_A_SUPPORT:
             refuse(f"bandwidth={self.bandwidth!r}", support)
@@ -126,7 +133,8 @@ def per_axis(value: Any, name: str, d: int) -> Host:
 def intervals(value: Any, name: str, d: int) -> tuple[Host, Host]:
     """`(lo, hi)` or one such pair per axis, as two `(d,)`. None becomes NaN."""
     if isinstance(value, list | tuple) and (
-        any(np.ndim(pair) for pair in value) or (len(value) == d and all(v is None for v in value))
+        any(not isinstance(pair, float | int) and np.ndim(pair) for pair in value)
+        or (len(value) == d and all(v is None for v in value))
     ):
         value = [(None, None) if pair is None else pair for pair in value]
     array = small_array(value, name)

@@ -96,9 +96,18 @@ class PiecedSample(Sample):
     def _count(self) -> Host:
         return self.reduce(lambda piece: piece.counts, operator.add)
 
-    def then(self, step: Step, like: Rows, counts: Host | None) -> "PiecedSample":
-        """What one more step makes of these pieces."""
-        return type(self)(self._source, (*self._steps, step), like, self.backend_name, counts)
+    def then(
+        self,
+        step: Step,
+        like: Rows,
+        counts: Host | None,
+        box: Callable[[Window], Window] | None = None,
+    ) -> "PiecedSample":
+        """What one more step makes of these pieces. `box` says where it takes the rows of a box."""
+        result = type(self)(self._source, (*self._steps, step), like, self.backend_name, counts)
+        if box is not None and (self.known_summary or self.known_box):
+            result.known_box = box(self.box())
+        return result
 
     @property
     def like(self) -> Rows:
@@ -207,7 +216,7 @@ class PiecedSample(Sample):
 
 def fits_a_piece(sample: Sample, growth: float = 1.0) -> bool:
     """Whether `growth` times the rows are few enough to be copied once and kept."""
-    small = growth * sample.counts.sum() * (sample.d + 1) <= PIECE_VALUES
+    small = growth * sample.size * (sample.d + 1) <= PIECE_VALUES
     return small and not isinstance(sample, PiecedSample)
 
 
@@ -234,7 +243,8 @@ def _remapped_sample(change: Remap, sample: Sample) -> Sample:
     sample.check()
     sample, step = in_pieces(sample), partial(_remapped, change)
     if isinstance(sample, PiecedSample):
-        return sample.then(step, step(sample._empty())[0].rows, sample.counts)
+        like = step(sample._empty())[0].rows
+        return sample.then(step, like, sample.counts, partial(_remapped_box, change))
     return step(sample)[0]
 
 
@@ -243,9 +253,35 @@ def with_moves(sample: Sample, moves: Moves, growth: float) -> Sample:
     sample, step = in_pieces(sample, 1 + growth), partial(_and_images, moves, growth)
     if isinstance(sample, PiecedSample):
         like = sample.backend.images(sample._empty().rows, moves, 0)
-        return sample.then(step, like, np.int64(sample.counts * (1 + growth)))
+        counts = np.int64(sample.counts * (1 + growth))
+        return sample.then(step, like, counts, partial(_box_with_images, moves))
     both = sample.rows, sample.backend.images(sample.rows, moves, growth)
     return sample.collect([Chunk.join(sample.xp, [rows.as_chunk(sample.backend) for rows in both])])
+
+
+def _remapped_box(change: Remap, box: Window) -> Window:
+    low, high = box[0] - change.origin, box[1] - change.origin
+    if change.lower.size:
+        inverse = np.linalg.inv(change.lower)
+        ends = inverse * low[:, None], inverse * high[:, None]
+        low, high = np.minimum(*ends).sum(axis=2), np.maximum(*ends).sum(axis=2)
+    # Far from its period, a row is wrapped only as finely as float64 holds it.
+    slack = 2 * np.spacing(np.maximum(abs(box[0]), abs(box[1])))
+    period = change.origin - slack, change.origin + change.period + slack
+    return np.where(change.period > 0, period[0], low), np.where(change.period > 0, period[1], high)
+
+
+def _box_with_images(moves: Moves, box: Window) -> Window:
+    low, high = box[0].copy(), box[1].copy()
+    for move, (axis, mirror, amount) in enumerate(zip(*moves[:3], strict=True)):
+        first = np.maximum(moves.low[:, move], box[0][:, axis])
+        last = np.minimum(moves.high[:, move], box[1][:, axis])
+        ends = (
+            (2 * amount - last, 2 * amount - first) if mirror else (first + amount, last + amount)
+        )
+        np.minimum(low[:, axis], ends[0], out=low[:, axis], where=first <= last)
+        np.maximum(high[:, axis], ends[1], out=high[:, axis], where=first <= last)
+    return low, high
 
 
 def cut(growth: float, block: Sample) -> Iterator[Sample]:

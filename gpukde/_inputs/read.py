@@ -67,10 +67,16 @@ def read_sample(
     weights = read_weights(weights, table, batch, n, name)
     backend = choose(backend, device, len(columns[0]), len(columns))
     scalar = len(table.shape) == 1 or (isinstance(x, Batch) and len(columns) == 1)
-    layout = Layout(batch, scalar, device, table.names, table.masked, integers=table.integers)
-    layout = layout._replace(clocks=clocks)
-    if isinstance(x, Batch):
-        layout = layout._replace(columns=x.labels)
+    layout = Layout(
+        batch,
+        scalar,
+        device,
+        table.names,
+        table.masked,
+        columns=x.labels if isinstance(x, Batch) else None,
+        integers=table.integers,
+        clocks=clocks,
+    )
     rows = Rows.of_counts(columns, [n] * math.prod(batch), weights)
     if groups is not None:
         if batch:
@@ -87,7 +93,7 @@ def read_sample(
         layout = layout._replace(codes=layout.codes.copy() if copy else layout.codes)
     elif copy:
         weights = None if rows.weights is None else rows.weights.copy()
-        rows = rows._replace(columns=copied(rows.columns), weights=weights)
+        rows = Rows(copied(rows.columns), weights, rows.first, rows.last)
     if device and backend != "cuda":
         rows = rows.each_array(load("cuda").to_host)
     return Sample(rows, backend, nan_policy), layout

@@ -13,7 +13,7 @@ import numpy as np
 from gpukde_kernels.costs import Costs
 from gpukde_kernels.interface import Backend, Lattice, Summary, Tally
 from gpukde_kernels.progress import report
-from gpukde_kernels.rows import Array, Chunk, Host, Rows
+from gpukde_kernels.rows import Array, Chunk, Host, Rows, total
 
 from .._backends import load, working
 from .arrays import beside
@@ -37,6 +37,7 @@ class Sample:
     """
 
     squares: "Sample | None" = None
+    known_box: Window | None = None  # holds the rows, perhaps with room to spare
 
     def __init__(
         self,
@@ -56,6 +57,11 @@ class Sample:
     def like(self) -> Rows:
         """Rows to ask for their types and device, but not their values."""
         return self.rows
+
+    @property
+    def size(self) -> int:
+        """The rows of all the members."""
+        return total(self.counts)
 
     @property
     def backend(self) -> Backend:
@@ -85,6 +91,12 @@ class Sample:
                     self._amend(_silence_bad_rows)
             self.known_summary, self._nan_policy = summary, None
         return self.known_summary
+
+    def box(self) -> Window:
+        """One that holds the rows. It is their range, unless that would cost a pass."""
+        if self.known_summary is None and self.known_box is not None:
+            return self.known_box
+        return self.summary().low, self.summary().high
 
     def effective_size(self) -> Host:
         """Kish's `(Σw)² / Σw²`, per member."""
@@ -199,9 +211,8 @@ class Sample:
         """Float64 pieces where the back end computes; without the `absent` rows, by default."""
         self.check()
         size = max(1 << 10, self.backend.costs.chunk // self.d)
-        total = self.counts.sum()
         for number, chunk in enumerate(self.rows.chunks(self.backend, size)):
-            report(number * size, total)
+            report(number * size, self.size)
             yield chunk if absent else chunk.present()
 
     def add_up(self, function: Callable[[Chunk], Host]) -> Host:
@@ -272,7 +283,9 @@ class Sample:
     def padded(self) -> tuple[list[Array], Array | None]:
         """Columns and weights as `(members, most rows)`. Absent rows are infinite and weigh 0."""
         xp, longest = self.xp, int(self.counts.max())
-        (chunk,) = self.rows.chunks(self.backend, int(self.counts.sum()))
+        rows = self.rows.packed()
+        # As one member, which spares a label for each row.
+        chunk = Rows.of_counts(rows.columns, [self.size], rows.weights).as_chunk(self.backend)
         present = None
         if self.counts.min() < longest:
             present = xp.arange(longest) < self.backend.asarray(self.counts[:, None])
@@ -293,6 +306,8 @@ class Sample:
     def probe(self, size: int) -> tuple[Host, Host]:
         """Rows from all through each member, `(members, size, d)`, and their weights."""
         x, weights = self._pick(self.rows.first[:, None] + _strata(size) * self.counts[:, None])
+        if self.rows.weights is None:
+            return x, weights
         absent = ~(weights > 0)
         if absent.mean(axis=1).max() > 0.75:
             return self.draw_evenly(size), np.ones(weights.shape)
@@ -301,7 +316,7 @@ class Sample:
 
     def centre(self) -> Host:
         """`(members, d)`: a point among each member's rows that outliers do not move."""
-        return np.median(self.probe(15)[0], axis=1)
+        return np.sort(self.probe(15)[0], axis=1)[:, 7]
 
     def draw_evenly(self, size: int) -> Host:
         return self.draw(_strata(size))
@@ -334,16 +349,16 @@ class Sample:
 
     def _accept(self, tally: Tally | Summary) -> bool:
         """Raise for bad input. False if the weights had to be rescaled, which spoils the pass."""
-        bad, weight = int(tally.bad.sum()), tally.weight
+        bad, weight = int(sum(tally.bad.tolist())), tally.weight.tolist()
         low, high = ORDINARY_WEIGHT
-        ordinary = low < weight.min() and weight.max() < high
+        ordinary = all(low < one < high for one in weight)
         rescaled = not ordinary and self.like.weights is not None and self._rescale_weights()
         if bad and self._nan_policy == "raise":
             raise ValueError(
                 f"x has {bad:,} row{'s' * (bad > 1)} with a NaN, missing or infinite value; "
                 "pass nan_policy='omit' to drop them"
             )
-        if not rescaled and not weight.any():
+        if not rescaled and not any(weight):
             raise NothingLeft("x has no row left: all are NaN, masked or of weight zero")
         return not rescaled
 

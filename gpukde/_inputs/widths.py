@@ -66,4 +66,4 @@ def smallest_correlation(covariance: Host) -> Host:
     """The least eigenvalue once the axes are scaled alike; 0 for a matrix that cannot be."""
     scale = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
     correlation = covariance / scale[:, None] / scale[:, :, None]
-    return np.linalg.eigvalsh(np.nan_to_num(correlation, posinf=0, neginf=0))[:, 0]
+    return np.linalg.eigvalsh(np.where(np.isfinite(correlation), correlation, 0))[:, 0]

@@ -39,15 +39,18 @@ def busy_region(
 
     `served` is how many exact sums a lattice could spare each member; by default, one per row.
     """
-    summary, d = sample.summary(), sample.d
-    spans = (summary.high - summary.low) / width
-    smallest = (4 * reach + 2) ** d
-    volumes = np.maximum(spans, 1).prod(axis=1)
-    small = volumes <= np.maximum(sample.counts / 4 / 3**d, max(smallest, FEW_CELLS / 3**d))
-    everything = summary.low, summary.high
+    d, everything = sample.d, sample.box()
+    most = np.maximum(sample.counts / 4, max((3 * (4 * reach + 2)) ** d, FEW_CELLS)) / 3**d
+
+    def is_small(box: Window) -> Host:
+        return np.maximum((box[1] - box[0]) / width, 1).prod(axis=1) <= most
+
+    if not (small := is_small(everything)).all():  # the rows' own range may be
+        small = is_small(everything := (sample.summary().low, sample.summary().high))
     if small.all():
         return Region(everything, everything, np.zeros(sample.members), small)
 
+    summary, spans = sample.summary(), (everything[1] - everything[0]) / width
     density = plan_field(sample.backend.costs, 1, [1e4] * d, error, 1.6)[1].density
     cells = np.minimum(CELLS_PER_EXACT_SUM * sample.counts, MOST_CELLS // 3)
     padding = 4 * reach + 8 / density

@@ -45,7 +45,8 @@ class Shear(NamedTuple):
         return (self.centre[:, None] + flat @ self.lower.mT).reshape(points.shape)
 
     def mixture(self, plain: Mixture) -> Mixture:
-        return plain._replace(sample=remapped(plain.sample, self.forward), width=self.width)
+        sample = remapped(plain.sample, self.forward)
+        return plain._replace(sample=sample, width=self.width, total=plain.whole_weight())
 
     def mass_inside(self, plain: Mixture, box: Window) -> Host:
         """Exact for kernels that one axis cuts. At corners, an average over fixed random draws."""

@@ -36,7 +36,13 @@ def spline_table(order: int) -> Host:
 
 def integral(table: Host) -> Host:
     """The table of the share of the area that lies to the left. Beyond its right end that is 1."""
-    result = np.vstack([np.zeros(table.shape[1]), table / np.arange(1, len(table) + 1)[:, None]])
+    return _integral(table.tobytes(), len(table))
+
+
+@lru_cache(maxsize=64)
+def _integral(content: bytes, terms: int) -> Host:
+    table = np.frombuffer(content).reshape(terms, -1)
+    result = np.vstack([np.zeros(table.shape[1]), table / np.arange(1, terms + 1)[:, None]])
     areas = result.sum(axis=0)
     result[0] = areas.sum() - areas.cumsum()
     return result / areas.sum()
@@ -45,7 +51,7 @@ def integral(table: Host) -> Host:
 def evaluate(table: Array, position: Array, xp: Any = np) -> Array:
     """The share of a node at 0, held at its end values outside the table."""
     width = table.shape[1]
-    place = xp.clip(position + width / 2, 0, width)
+    place = xp.minimum(xp.maximum(position + width / 2, 0), width)
     piece = xp.minimum(place.astype(np.int64), width - 1)
     t, piece = place - piece, width - 1 - piece
     result = table[-1][piece]

@@ -11,6 +11,11 @@ Array = Any  # a NumPy or a CuPy array
 Host = Any  # always a NumPy array
 
 
+def total(counts: Host) -> int:
+    """The sum of a count per member. For a single one, NumPy's takes ten times as long."""
+    return int(counts[0]) if len(counts) == 1 else int(counts.sum())
+
+
 class Chunk(NamedTuple):
     """A few rows in float64, for array operations."""
 
@@ -106,6 +111,9 @@ class Rows(NamedTuple):
                 ends = np.array([start]), np.array([min(start + size, stop)])
                 yield slice(0, 1), Rows(self.columns, self.weights, *ends)
             return
+        if 0 < total(self.counts) <= size and self.counts.all():
+            yield slice(0, len(self.first)), self
+            return
         last = self.counts.cumsum()
         first = last - self.counts
         for start in range(0, int(last[-1]) if len(last) else 0, size):
@@ -120,8 +128,8 @@ class Rows(NamedTuple):
     def stretches(self, size: int) -> Iterator["Rows"]:
         """The same pieces, but each with every member; one at least."""
         counts, first = self.counts, self.first
-        before, total = counts.cumsum() - counts, max(int(counts.sum()), 1)
-        for stop in in_steps(range(size, total + size, size)):
+        before = counts.cumsum() - counts
+        for stop in in_steps(range(size, max(total(counts), 1) + size, size)):
             last = self.first + np.minimum(np.maximum(stop - before, 0), counts)
             yield Rows(self.columns, self.weights, first, last)
             first = last
@@ -129,6 +137,8 @@ class Rows(NamedTuple):
     def packed(self) -> "Rows":
         """The same members, with no other rows before or between them. A view where possible."""
         counts = self.counts
+        if len(counts) == 1 and counts[0] == len(self.columns[0]):
+            return self
         last = counts.cumsum()
         skipped = self.last - last if len(last) == 1 else (self.last - last)[counts > 0]
         start = int(skipped[0]) if len(skipped) else 0

@@ -25,15 +25,15 @@ def most_threads() -> int:
     return 1 if single_threaded.get() else max(1, _process_threads() // (len(set(_callers)) or 1))
 
 
-@contextmanager
-def sharing_threads() -> Iterator[None]:
+class SharingThreads:
     """Around a call, so that calls from a host's own threads do not each take every core."""
-    callers, caller = _callers, threading.get_ident()
-    callers.append(caller)
-    try:
-        yield
-    finally:
-        callers.remove(caller)
+
+    def __enter__(self) -> None:
+        self._callers, self._caller = _callers, threading.get_ident()
+        self._callers.append(self._caller)
+
+    def __exit__(self, *_: object) -> None:
+        self._callers.remove(self._caller)
 
 
 @contextmanager

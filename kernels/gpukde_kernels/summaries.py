@@ -8,11 +8,10 @@ from .interface import Summary
 
 
 def empty_summary(members: int, d: int) -> Summary:
-    low, high, mean, scatter = np.zeros((4, members, d))
-    low += np.inf
-    high -= np.inf
-    weight, bad, squared_weight = np.zeros((3, members))
-    return Summary(weight, bad, squared_weight, low, high, mean, scatter)
+    each, both = (members,), (members, d)
+    tally = np.zeros(each), np.zeros(each), np.zeros(each)
+    low = np.zeros(both) + np.inf
+    return Summary(*tally, low, -low, np.zeros(both), np.zeros(both))
 
 
 def absorb(total: Summary, members: Any, part: Summary) -> None:

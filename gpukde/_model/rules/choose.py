@@ -58,7 +58,7 @@ def covariance_by_rule(rule: str, sample: Sample, support: Support | None) -> Ho
     result = np.full((sample.members, sample.d, sample.d), np.nan)
     members = np.flatnonzero(~thumb.degenerate(sample).any(axis=1))
     if len(members):
-        scott = scott_covariance(sample.take(members))
+        scott = scott_covariance(sample if len(members) == sample.members else sample.take(members))
         full = smallest_correlation(scott) > COLLINEAR
         if rule == "scott":
             result[members[full]] = scott[full]

@@ -28,17 +28,17 @@ def normal_reference(sample: Sample) -> Host:
 def standard_deviation(sample: Sample) -> Host:
     """With `n − 1` in the denominator, for Kish's `n`; 0 where degenerate."""
     summary, size, flat = sample.summary(), sample.effective_size()[:, None], degenerate(sample)
-    scale, scatter = np.where(flat, 1.0, summary.high / 2 - summary.low / 2), summary.scatter
+    freedom = np.where(flat, np.inf, summary.weight[:, None] * (1 - 1 / size))
+    scale = np.where(flat, 1.0, summary.high / 2 - summary.low / 2)
     if scale.min() < ORDINARY_RANGE[0] or scale.max() > ORDINARY_RANGE[1]:
         scatter = sample.standardized(np.zeros(scale.shape), scale).summary().scatter
-    else:
-        scale = np.ones(1)
-    freedom = np.where(flat, np.inf, summary.weight[:, None] * (1 - 1 / size))
-    return scale * np.sqrt(scatter / freedom)
+        return scale * np.sqrt(scatter / freedom)
+    return np.sqrt(summary.scatter / freedom)
 
 
 def interquartile_range(sample: Sample) -> Host:
-    return np.diff(quantiles(sample, (0.25, 0.75)))[..., 0]
+    quartiles = quantiles(sample, (0.25, 0.75))
+    return quartiles[..., 1] - quartiles[..., 0]
 
 
 def robust_scale(sample: Sample) -> Host:

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpukde_kernels.interface import Backend, Lattice
 from gpukde_kernels.progress import in_steps
-from gpukde_kernels.rows import Array, Host
+from gpukde_kernels.rows import Array, Host, total
 
 from ..._inputs.members import Members, alike, portions
 from ..._inputs.sample import Window
@@ -40,7 +40,8 @@ def density_on_grid(mixture: Mixture, nodes: Nodes) -> Gridded:
         way, plan = _plan(
             mixture, sample.counts[similar], spans[similar], steps[similar], nodes.sizes
         )
-        cells = max(math.prod(nodes.sizes), math.prod(plan.shape))
+        # With the nodes' coordinates and positions, which in 1-D are as large as the values.
+        cells = max(math.prod(nodes.sizes), math.prod(plan.shape)) + 2 * sum(nodes.sizes)
         jobs += [(members, way, plan) for members in portions(similar, cells, sample.costs)]
 
     mass, results = np.empty(sample.members), []
@@ -86,7 +87,7 @@ def _needed(mixture: Mixture, nodes: Nodes) -> Window:
 def _plan(
     mixture: Mixture, counts: Host, spans: Host, steps: Host, sizes: tuple[int, ...]
 ) -> tuple[str, GridPlan]:
-    costs, rows = mixture.sample.backend.costs, float(counts.mean())
+    costs, rows = mixture.sample.backend.costs, total(counts) / len(counts)
     exact = GridPlan(separable.nanoseconds(rows, sizes, len(counts)), None, (), sizes)
     if mixture.method == "exact" or len(sizes) > 4:
         return "exact", exact

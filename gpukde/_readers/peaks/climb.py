@@ -30,12 +30,15 @@ class Best:
     @property
     def found(self) -> Host:
         """The members for which a point has reached the height to beat."""
-        return np.flatnonzero(~np.isnan(self.points[:, 0]))
+        return (~np.isnan(self.points[:, 0])).nonzero()[0]
 
     def offer(self, member: Host, logs: Host, points: Host) -> None:
         np.fmax.at(self.logs, member, logs)
         won = logs == self.logs[member]
         self.points[member[won]] = points[won]
+
+
+_identity = lru_cache(maxsize=16)(np.eye)
 
 
 @lru_cache(maxsize=16)
@@ -70,11 +73,10 @@ def newton_step(
     if limits is not None:
         held = np.where(gradient < 0, points <= limits[0][member], points >= limits[1][member])
         gradient, bend = gradient * ~held, bend * ~(held[:, None] | held[:, :, None])
-    slope = np.sqrt(np.einsum("kj,kj->k", gradient, gradient))
-    bend += (slope / trust + 1e-9)[:, None, None] * np.eye(points.shape[1])
+    slope = np.sqrt(np.vecdot(gradient, gradient))
+    bend += (slope / trust + 1e-9)[:, None, None] * _identity(points.shape[1])
     step = np.linalg.solve(bend, gradient[..., None])[..., 0]
-    length = np.sqrt(np.einsum("kj,kj->k", step, step))
-    convex = (length > trust) | (np.einsum("kj,kj->k", step, gradient) < 0)
+    convex = (np.vecdot(step, step) > trust**2) | (np.vecdot(step, gradient) < 0)
     if convex.any():
         step[convex] = gradient[convex] * np.maximum(1, trust / 4 / slope[convex, None])
     return logs, slope, step
@@ -112,6 +114,9 @@ def climb(
         logs, slope, step = newton_step(log_heights, points, member, radius, limits)
         before = best.logs[member]
         best.offer(member, logs, points)
+        gaining = slope * abs(step).max(axis=1) > 1e-3 * tol
+        if not gaining.any():
+            return
         points = points + step
         if limits is not None:
             points = np.clip(points, limits[0][member], limits[1][member])
@@ -120,7 +125,8 @@ def climb(
         # A cell holds one peak, so the leader does the climbing for all that come near it.
         going = ~(abs(points - best.points[member]).max(axis=1) < cell)
         going &= (logs + slope * radius >= top) & (abs(points - starts).max(axis=1) <= 1.5 * cell)
-        going = (going | leading) & (slope * abs(step).max(axis=1) > 1e-3 * tol)
-        if not going.any():
+        going = ((going | leading) & gaining).nonzero()[0]
+        if not len(going):
             return
-        points, starts, member, leading = (a[going] for a in (points, starts, member, leading))
+        if len(going) < len(points):
+            points, starts, member, leading = (a[going] for a in (points, starts, member, leading))

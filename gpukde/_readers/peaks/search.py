@@ -43,7 +43,7 @@ def search_field(
         inside = ((low <= limits[1]) & (high >= limits[0])).all(axis=1)
         low, high = (np.clip(side, *limits) for side in (low, high))
         high = np.where(inside[:, None], high, low)
-    sizes = [int(span * density) + 2 for span in (high - low).max(axis=0)]
+    sizes = [int(span * density) + 2 for span in (high - low).max(axis=0).tolist()]
     step, first = (high - low) / (np.array(sizes) - 1), low - field.lattice.origin
     positions = [
         (first[:, j, None] + step[:, j, None] * np.arange(size)) * density
@@ -57,7 +57,7 @@ def search_field(
     if not len(found):
         return
     member, index = np.divmod(found, math.prod(sizes))
-    starts = low[member] + step[member] * np.transpose(np.unravel_index(index, sizes))
+    starts = low[member] + step[member] * np.array(np.unravel_index(index, sizes)).T
     if backend.xp is not np:  # only the surroundings of the starts come to the host
         present, first = np.unique(member, return_index=True)
         nodes, box = (starts - field.lattice.origin[member]) * density, np.zeros((2, members, d))

@@ -64,7 +64,9 @@ class PointDensity:
         backend, xp = self.mixture.sample.backend, self.mixture.sample.xp
         gain = self.mixture.log_gain()
         gain = float(gain[0]) if len(gain) == 1 else backend.asarray(gain.repeat(queries.counts))
-        result = self.heights(queries, log)
+        if (result := self._heights(queries, log)) is None:
+            logs = self.exact_logs(queries, log) + gain
+            return logs if log else xp.exp(logs)
         missing = xp.flatnonzero(xp.isnan(result))
         if log:
             xp.log(result, out=result)
@@ -82,6 +84,11 @@ class PointDensity:
 
         With `relative`, each is within `trust.RELATIVE_ERROR * tol` of itself.
         """
+        found, xp = self._heights(queries, relative), self.mixture.sample.xp
+        return xp.full(len(queries.columns[0]), np.nan) if found is None else found
+
+    def _heights(self, queries: Queries, relative: bool) -> Array | None:
+        """None where exact sums are the cheapest for all the points."""
         mixture, sample = self.mixture, self.mixture.sample
         if mixture.method != "exact" and sample.d <= 3:
             all_pairs = self._pair_nanoseconds(np.maximum(queries.counts, EXPECTED_POINTS))
@@ -93,7 +100,7 @@ class PointDensity:
                     return self._from_kinked_fields(queries, relative)
             elif all_pairs > FIXED_NANOSECONDS and all_pairs > self._field_nanoseconds():
                 return self._from_fields(queries, relative)
-        return sample.xp.full(len(queries.columns[0]), np.nan)
+        return None
 
     def logs_without(self, queries: Queries, own: Array, tol: float) -> tuple[Array, Array]:
         """Log heights less `own`, within `10 * tol`; and the places where too little is left."""
@@ -106,19 +113,20 @@ class PointDensity:
     def exact_logs(self, queries: Queries, relative: bool, skip: Array | None = None) -> Array:
         """Log heights; NaN at a NaN point. `skip` names a row to leave out of each."""
         backend, xp = self.mixture.sample.backend, self.mixture.sample.xp
-        points, member = queries.points(backend), queries.member(backend)
-        result = xp.where(xp.isnan(points).any(axis=1), np.nan, -np.inf)
-        finite = xp.flatnonzero(xp.isfinite(points).all(axis=1))
+        job = Sums(queries.points(backend), queries.member(backend), None, None, skip)
+        finite = xp.isfinite(job.points).all(axis=1).nonzero()[0]
+        if 0 < len(finite) == len(job.points):
+            return self._sum(job, queries.counts, relative, True)
+        result = xp.where(xp.isnan(job.points).any(axis=1), np.nan, -np.inf)
         if len(finite):
-            job = Sums(points, member, None, None, skip).take(finite)
-            result[finite] = self._sum(job, queries.counts, relative, True)
+            result[finite] = self._sum(job.take(finite), queries.counts, relative, True)
         return result
 
     def _sum(self, job: Sums, counts: Host, relative: bool, hollow: bool) -> Array:
         """By a tree where that pays, and by a `hollow` one if that is allowed."""
         mixture, sample, tree = self.mixture, self.mixture.sample, self._tree
         tree = tree if tree is None or hollow or tree.hollow is None else None
-        sorting = 0 if tree else float(sample.counts.sum()) * TREE_ROW_NANOSECONDS
+        sorting = 0 if tree else sample.size * TREE_ROW_NANOSECONDS
         hollow &= sorting > FIXED_NANOSECONDS
         cost = FIXED_NANOSECONDS + sorting + len(job.points) * TREE_POINT_NANOSECONDS
         prunable = mixture.method != "exact" and sample.d <= MOST_DIMENSIONS
@@ -137,10 +145,13 @@ class PointDensity:
         return logs
 
     def _over_all_rows(self, job: Sums, error: float) -> Array:
-        logs = wide_logs(self.mixture, job, NOISE_SHARE * error)
+        def directly(job: Sums) -> Array:
+            return all_rows(self.mixture, job.points, job.member, job.skip, error=error)[0]
+
+        if (logs := wide_logs(self.mixture, job, NOISE_SHARE * error)) is None:
+            return directly(job)
         if len(left := self.mixture.sample.xp.flatnonzero(self.mixture.sample.xp.isnan(logs))):
-            job = job.take(left)
-            logs[left] = all_rows(self.mixture, job.points, job.member, job.skip, error=error)[0]
+            logs[left] = directly(job.take(left))
         return logs
 
     def _pair_nanoseconds(self, points: Host) -> float:
@@ -152,9 +163,10 @@ class PointDensity:
 
     def _field_nanoseconds(self) -> float:
         sample = self.mixture.sample
-        spans = (sample.summary().high - sample.summary().low) / self.mixture.width
-        spans = (np.minimum(spans, 60).mean(axis=0) + 10).tolist()  # a busy region, at a guess
-        each = plan_field(sample.backend.costs, sample.counts.mean(), spans, self.mixture.tol)[0]
+        low, high = sample.box()
+        spans = np.minimum((high - low) / self.mixture.width, 60)  # a busy region, at a guess
+        rows, spans = sample.size / sample.members, spans.sum(axis=0) / sample.members + 10
+        each = plan_field(sample.backend.costs, rows, spans.tolist(), self.mixture.tol)[0]
         return FIXED_NANOSECONDS + each * sample.members
 
     def _from_line(self, queries: Queries) -> Array:
@@ -173,10 +185,7 @@ class PointDensity:
     def _centred(self) -> tuple["PointDensity", Array] | None:
         """A copy about each member's centre, if float64 is too coarse there to place a lattice."""
         sample, width, tol = self.mixture.sample, self.mixture.width, self.mixture.tol
-        summary = sample.summary()
-        if not (
-            summary.weight.all() and too_far_out((summary.low, summary.high), width, tol).any()
-        ):
+        if not (too_far_out(sample.box(), width, tol).any() and sample.summary().weight.all()):
             return None
         centre = sample.centre()
         if not too_far_out((centre, centre), width, tol / 2).any():
@@ -271,8 +280,8 @@ class PointDensity:
         binned = binned_windows(mixture, region.window, self._error(relative), precise=relative)
         # Sums are complete within a reach of the core, and wherever no sample was left out.
         low, high = region.core[0] - reach * mixture.width, region.core[1] + reach * mixture.width
-        low = np.where(region.window[0] <= sample.summary().low, -np.inf, low)
-        high = np.where(region.window[1] >= sample.summary().high, np.inf, high)
+        low = np.where(region.window[0] <= sample.box()[0], -np.inf, low)
+        high = np.where(region.window[1] >= sample.box()[1], np.inf, high)
         for members, tiles, binning in binned:
             margin = math.ceil((trust.MARGIN if relative else reach) * binning.density)
             margin = _needed(margin + binning.order // 2, tiles, low[members], high[members])

@@ -33,10 +33,11 @@ class Queries(NamedTuple):
 
     def at(self, backend: Backend, index: Array) -> "Queries":
         """Those at these ascending places."""
-        ends = backend.to_host(
-            backend.xp.searchsorted(index, backend.asarray(self.counts.cumsum()))
-        )
-        return Queries(tuple(column[index] for column in self.columns), np.diff(ends, prepend=0))
+        columns = tuple(column[index] for column in self.columns)
+        if len(self.counts) == 1:
+            return Queries(columns, np.array([len(index)]))
+        ends = backend.xp.searchsorted(index, backend.asarray(self.counts.cumsum()))
+        return Queries(columns, np.diff(backend.to_host(ends), prepend=0))
 
     def places(self, backend: Backend, members: Members) -> Array:
         """Where these members' points lie."""

@@ -27,14 +27,14 @@ MOST_VALUES = 1 << 24  # of the samples at once, which keeps their copies under 
 HEADROOM = 40.0  # by which an exponent may pass its shift, far from overflow in float32
 
 
-def wide_logs(mixture: Mixture, job: Sums, noise: float) -> Array:
-    """Log heights within `noise` at finite points, or NaN where products do not serve."""
+def wide_logs(mixture: Mixture, job: Sums, noise: float) -> Array | None:
+    """Log heights within `noise` at finite points, NaN where products do not serve, or None."""
     sample, xp = mixture.sample, mixture.sample.xp
-    logs = xp.full(len(job.points), np.nan)
     on_gpu = sample.backend.name == "cuda"
     narrow = sample.d <= (MOST_DIRECT_COLUMNS_ON_GPU if on_gpu else MOST_DIRECT_COLUMNS)
     if narrow or mixture.kernel.compact or mixture.exact or mixture.images is not None:
-        return logs
+        return None
+    logs = xp.full(len(job.points), np.nan)
     counts = sample.backend.to_host(xp.bincount(job.member, minlength=sample.members))
     repaid = (counts >= LEAST_POINTS) & (counts * sample.counts >= LEAST_PAIRS)
     for member in in_steps(np.flatnonzero(repaid).tolist()):
@@ -110,9 +110,10 @@ def _every_term(
             low, high = low * fade, high * fade
         xp.exp(scores, out=scores)
         terms = scores.reshape(-1, GROUP, len(points))
-        shares = xp.exp(-2 * gamma * block.squares).astype(dtype).reshape(-1, 1, GROUP)
-        for total, weights in ((low, shares), (high, xp.ones_like(shares))):
-            total += (weights @ terms).sum(axis=(0, 1), dtype=float)
+        shares = xp.ones((len(terms), 2, GROUP), dtype)
+        shares[:, 0] = xp.exp(-2 * gamma * block.squares).reshape(-1, GROUP)
+        sums = (shares @ terms).sum(axis=0, dtype=float)
+        low, high = low + sums[0], high + sums[1]
     # The shift is one more term of each product, and was rounded whenever it rose.
     shifting = largest_shift * (gamma + rises * float(np.finfo(dtype).eps))
     error = xp.log(high / low) / 2 + gamma * own / 2 + shifting + summing

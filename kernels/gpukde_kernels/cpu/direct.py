@@ -31,18 +31,18 @@ def direct(
     logs, pulls = np.empty(size), np.zeros((size if pull else 0, d))
     kinds = (float, np.int64, np.int64, np.int64, np.int64, float, float)
     arrays = [
-        np.empty(0, kind) if array is None else np.require(array, kind, ["C", "W"])
+        np.empty(0, kind) if array is None else np.array(array, kind, order="C")
         for array, kind in zip((*sums, profile), kinds, strict=True)
     ]
-    terms = np.cumsum(sums.last - sums.first + SUM_OVERHEAD)
+    terms = (sums.last - sums.first + SUM_OVERHEAD).cumsum()
 
     def work(start: int, stop: int) -> None:
-        start, stop = terms.searchsorted((start, stop), "right")
+        start, stop = terms.searchsorted((start, stop), "right").tolist()
         space = workspace(d + 3, 2 * TOGETHER)
         _sum(start, stop, source, *arrays, width, space, logs, pulls)
 
     if size:
-        over_range(int(terms[-1]), terms[-1] * (0.5 + 0.1 * d), work)
+        over_range(int(terms[-1]), int(terms[-1]) * (0.5 + 0.1 * d), work)
     return logs, pulls if pull else None
 
 

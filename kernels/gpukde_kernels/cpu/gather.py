@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .. import rows
 from ..interface import Lattice
 from ..rows import Host, Rows
 from .compiler import Count, Pointer, entry, inlined
@@ -12,7 +13,7 @@ from .source import BLOCK, aligned, data, describe, over_rows, read, workspace
 
 def gather(values: Host, lattice: Lattice, table: Host, points: Rows) -> Host:
     shape, width = values.shape[1:], table.shape[1]
-    d, result = len(shape), np.empty(points.counts.sum())
+    d, result = len(shape), np.empty(rows.total(points.counts))
     origin, spacing = np.ascontiguousarray(lattice.origin), np.ascontiguousarray(lattice.step)
 
     def work(_: None, some: slice, rows_before: int, piece: Rows) -> None:

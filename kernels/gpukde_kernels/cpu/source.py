@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from ..progress import PIECE_NANOSECONDS, listener
-from ..rows import Host, Rows
+from ..rows import Host, Rows, total
 from ..settings import blas_threads, single_threaded
 from .compiler import Count, Pointer, count, inlined, step, summing
 from .simd import at, load_every, pointer, store
@@ -28,14 +28,15 @@ Result = TypeVar("Result")
 
 def readable(rows: Rows) -> bool:
     arrays = rows.columns if rows.weights is None else (*rows.columns, rows.weights)
-    return all(array.dtype in _READABLE and array.flags.aligned for array in arrays)
+    return all(map(_readable, arrays))
+
+
+def _readable(array: Host) -> bool:
+    return array.dtype in _READABLE and array.flags.aligned
 
 
 def convert(rows: Rows) -> Rows:
-    def one(array: Host) -> Host:
-        return array if array.dtype in _READABLE and array.flags.aligned else array.astype(float)
-
-    return rows.each_array(one)
+    return rows.each_array(lambda array: array if _readable(array) else array.astype(float))
 
 
 def describe(rows: Rows) -> Host:
@@ -58,7 +59,7 @@ def over_rows(
     A thread makes its own result with `begin(members, rows_before)`, then calls
     `work(result, its_members, rows_before, piece)` on readable pieces.
     """
-    size = int(rows.counts.sum())
+    size = total(rows.counts)
     threads = max(1, min(most_threads, threads_for(size * nanoseconds)))
     piece_size = max(1, int(PIECE_NANOSECONDS / nanoseconds))
     in_place = readable(rows)
@@ -88,7 +89,7 @@ def over_rows(
 
 
 def in_shares(function: Callable[[Rows], Result], rows: Rows, most: int) -> list[Result]:
-    size = int(rows.counts.sum())
+    size = total(rows.counts)
     threads = min(most, threads_for(size))
     if threads == 1:
         return [function(rows)]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..interface import Lattice, Tally
-from ..rows import Host, Rows
+from ..rows import Host, Rows, total
 from .compiler import Count, Pointer, entry, inlined, step
 from .shares import leading_shares, locate, pad, patch_run
 from .simd import (
@@ -94,7 +94,9 @@ def spread_pieces(
         _add(describe(piece), piece.first, piece.last, *where, *pad(tables[0]), space, *out)
 
     for rows in pieces():
-        repaid = 1 + int(rows.counts.sum() * nanoseconds / (2 * cells))  # a private tile has a cost
+        repaid = 1 + int(
+            total(rows.counts) * nanoseconds / (2 * cells)
+        )  # a private tile has a cost
         parts = over_rows(rows, nanoseconds, begin, work, min(repaid, 2 + PRIVATE_CELLS // cells))
         for some, (_, private, its_tally) in parts[1:]:
             _join(values[some.start * cells : some.stop * cells], private)

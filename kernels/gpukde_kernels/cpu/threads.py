@@ -64,11 +64,11 @@ def run(tasks: Sequence[Task], pieces: float) -> None:
 
 def over_range(size: int, nanoseconds: float, work: Callable[[int, int], object]) -> None:
     """Call `work(start, stop)` on pieces of `range(size)`, which takes about this long in all."""
-    threads = max(1, min(size, threads_for(nanoseconds)))
-    pieces = max(1, min(size // threads, int(nanoseconds / threads / PIECE_NANOSECONDS)))
-    if threads * pieces == 1:
+    if nanoseconds < 2 * THREAD_NANOSECONDS:
         work(0, size)
         return
+    threads = max(1, min(size, threads_for(nanoseconds)))
+    pieces = max(1, min(size // threads, int(nanoseconds / threads / PIECE_NANOSECONDS)))
 
     def task(thread: int) -> Iterator[object]:
         for piece in range(thread, threads * pieces, threads):

@@ -6,15 +6,14 @@ import numpy as np
 
 from ..host import OnHost
 from ..progress import report
-from ..rows import Chunk, Host, Rows
+from ..rows import Chunk, Host, Rows, total
 
 SIZE = 1 << 14
 
 
 def chunks(rows: Rows, size: int = SIZE) -> Iterator[Chunk]:
-    total = rows.counts.sum()
     for number, chunk in enumerate(rows.chunks(OnHost(), size)):
-        report(number * size, total)
+        report(number * size, total(rows.counts))
         yield chunk
 
 
@@ -31,8 +30,9 @@ def present(chunk: Chunk, weight: Host, bad: Host) -> Chunk:
     for column in chunk.columns[1:]:
         mask &= np.isfinite(column)
     if chunk.weights is None:
-        if not mask.all():
-            add_by_member(bad, chunk.member, ~mask)
+        if mask.all():
+            return chunk
+        add_by_member(bad, chunk.member, ~mask)
         return chunk.keep(mask)
     positive = (chunk.weights > 0) & (chunk.weights < np.inf)
     if not (positive & mask).all():

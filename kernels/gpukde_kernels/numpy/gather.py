@@ -12,8 +12,9 @@ from .shares import locate
 def gather(values: Host, lattice: Lattice, table: Host, points: Rows) -> Host:
     result = np.zeros(points.counts.sum())
     cells, shape, width = values.reshape(-1), values.shape[1:], table.shape[1]
-    offsets = np.ravel_multi_index(tuple(np.indices((width,) * len(shape))), shape, mode="clip")
-    start = 0
+    offsets, start = np.arange(width), 0  # of a patch's nodes from its first
+    for size in shape[1:]:
+        offsets = offsets[..., None] * size + np.arange(width)
     for chunk in chunks(points, max(16, (1 << 17) // offsets.size)):
         inside, _, index, shares = locate(chunk, lattice, shape, table)
         part = result[start : start + len(inside)]
