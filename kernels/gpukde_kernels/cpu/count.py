@@ -140,7 +140,7 @@ def _search_all(edges: Pointer, bins: int, x: Pointer, size: int, places: Pointe
         probes = at(edges, half - 1)
         for i in range(size):
             places[i] = np.int32(places[i] + half * (probes[np.uint32(places[i])] <= x[i]))
-        left -= half
+        left -= int(half)
 
 
 @inlined
@@ -152,5 +152,5 @@ def _search(edges: Pointer, bins: int, x: float, guess: int) -> int:
     while left > 1:
         half = left >> 1
         below += half * (edges[below + half - 1] <= x)
-        left -= half
+        left -= int(half)
     return below + (edges[below] <= x)
