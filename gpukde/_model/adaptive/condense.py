@@ -22,7 +22,7 @@ MOST_ROWS = {1: 1 << 15, 2: 1 << 17, 3: 1 << 17}  # brought to the host as they 
 MOST_WIDE_ROWS = 1 << 16
 BINS = 16_381  # a prime, so that round values do not fall on the edges
 HEAVY_BIN = 1 / 512  # the share of the weight at which a bin is looked into
-END_BIN, END_ROWS = 0.05, 30
+END_BIN, END_ROWS = 0.05, 5
 MOST_ZOOMS = 8
 GRID = {2: 512, 3: 80}  # groups along each axis
 # Even cells are counted ten times as fast. They serve where they are at most so many times as wide
@@ -63,13 +63,17 @@ class Condensed(NamedTuple):
 def condense(sample: Sample, support: Support | None) -> Condensed:
     """Of a single member, no column of which is constant."""
     low, high, period = sides_of(support, sample.d)
-    summary, squares = sample.summary(), sample.squares
-    if sample.sortable(MOST_ROWS.get(sample.d, MOST_WIDE_ROWS)).all():
+    squares = sample.squares
+    if sample.sortable(most_rows(sample.d)).all():
         x, weights = sample.nearby().on_host()
         own = weights**2 if squares is None else squares.nearby().on_host()[1]
         return from_rows(x, weights, own, low, high, period)
-    draw = summary.squared_weight / summary.weight
+    draw = sample.summary().squared_weight / sample.summary().weight
     return _from_passes(sample, float(draw[0]), low, high, period)
+
+
+def most_rows(d: int) -> int:
+    return MOST_ROWS.get(d, MOST_WIDE_ROWS)
 
 
 def sides_of(support: Support | None, d: int) -> tuple[Host, Host, Host]:
@@ -263,7 +267,7 @@ def _thinned(sample: Sample, columns: list[Column], draw: float) -> tuple[Host, 
     """
     xp, frames = sample.xp, [_middle_and_unit(column) for column in columns]
     rates = np.random.default_rng(0).uniform(500, 1000, sample.d)
-    certain = float(sample.summary().weight[0]) / MOST_ROWS.get(sample.d, MOST_WIDE_ROWS)
+    certain = float(sample.summary().weight[0]) / most_rows(sample.d)
 
     def thin(chunk: Chunk) -> Chunk:
         axes = zip(chunk.columns, frames, rates, strict=True)

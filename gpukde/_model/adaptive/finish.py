@@ -1,5 +1,7 @@
 """From condensed rows to the adaptive estimate: warp, guide, smooth."""
 
+from functools import cached_property, lru_cache
+
 import numpy as np
 
 from gpukde_kernels.rows import Host
@@ -8,9 +10,11 @@ from .cells import numbered
 from .condense import Condensed
 from .form import Adaptive, Component, Kernels, warped_box
 from .guide import Normals
+from .normality import fitting_normal
 from .search import WARP_PRICE, Attempt, Search
 from .smoothing import BLENDS, Points, best_width
-from .warp import Warp
+from .warp import LOGARITHM, Warp
+from .warp_search import STRAIGHT
 
 # On fifteen small real data sets, the plain share raised the held-out log density by 0.03 a row.
 FEW_ROWS, ENOUGH_ROWS, PLAIN_WIDTH = 60, 180, 0.7
@@ -20,10 +24,15 @@ LEAST_SHARE = 1e-3  # of a row, for a component to put a kernel there
 LEAST_GAIN, LEAST_GAIN_IN_MIXTURE = 2.0, -0.5
 MOST_DITHER = 0.2  # a lattice's step, in the warped space; a coarser one is rounding
 MOST_KERNELS, MERGED_WITHIN = 4096, 0.3  # in a kernel's widths; a cell holds 0.75% of its variance
+NEW_ROW_SPREAD = 3  # over the rows: how much more variance new rows have than those fitted
 STRAY_ROWS, STRAY_WIDTH = 0.1, 4.0  # one wide kernel, so that no new row is a total surprise
 
 
 def fit(rows: Condensed, adjust: float = 1.0) -> Adaptive:
+    if len(rows.columns) == 1 and adjust == 1 and _endless(rows):
+        (column,) = rows.columns
+        if form := one_normal(column.values, column.weights, rows.size):
+            return form
     search = Search(rows)
     best = search.best()
     finish = _Finish(search, best)
@@ -47,17 +56,37 @@ def fit(rows: Condensed, adjust: float = 1.0) -> Adaptive:
     return Adaptive(best.warps, bounded, rows.low, rows.high, rows.period, rows.size, atoms)
 
 
+def _endless(rows: Condensed) -> bool:
+    return not (rows.period.any() or np.isfinite([rows.low, rows.high]).any())
+
+
+def one_normal(values: Host, weights: Host, size: float) -> Adaptive | None:
+    """Of ascending values on the whole line, if a normal explains them as they are."""
+    if (found := fitting_normal(values, weights, size)) is None:
+        return None
+    (mean, sd), standard = found, _standard_normal(float(size))
+    return standard._replace(warps=(Warp((mean,), STRAIGHT * sd, LOGARITHM, 0.0, 1 / STRAIGHT),))
+
+
+@lru_cache(maxsize=16)
+def _standard_normal(size: float) -> Adaptive:
+    """Members of one size share these components, and so can be read together."""
+    stray, centre, endless = STRAY_ROWS / (size + 1), np.zeros((1, 1)), np.full(1, np.inf)
+    normal = Kernels(centre, np.array([1 - stray]), np.array([[1 + NEW_ROW_SPREAD / size]]))
+    wide = Kernels(centre, np.array([stray]), np.array([[STRAY_WIDTH**2]]))
+    components = Component(normal, size=size), Component(wide)
+    return Adaptive((), components, -endless, endless, np.zeros(1), size, (np.empty(0),))
+
+
 class _Finish:
     """Turns each normal of the guide into a component of the estimate."""
 
     def __init__(self, search: Search, best: Attempt) -> None:
+        self.settled = search.settled
         self.rows, self.fitted = search.rows, best.grower.normals(best.guide.sums)
         self.normals = _simplified(self.fitted, best.warps, WARP_PRICE * search.log_size)
         z, self.blur, _ = search.warped(best.warps)
         self.z = np.hstack(z + search.shifts(best.warps)[:, :, None])  # with their images
-        # Rows on a fine lattice would beat against the bins on which widths are scored.
-        fine = np.where(self.blur < MOST_DITHER**2 / 12, np.sqrt(12 * self.blur), 0)
-        self.dither = fine * np.random.default_rng(0).uniform(-0.5, 0.5, z.shape)
         edges = any(warp.has_edge for warp in best.warps)  # where a kernel's noise shows as a hook
         self.inexact = len(best.guide.sums) > 1 and len(z) <= 3 and not edges
         self.whiten = np.linalg.inv(np.linalg.cholesky(self.fitted.covariances))
@@ -68,6 +97,13 @@ class _Finish:
         logs = logs.reshape(-1, len(self.rows.weights))
         shares = np.exp(np.maximum(logs - logs.max(axis=0), -60))
         self.shares = (shares / shares.sum(axis=0)).reshape(len(heights), -1)
+
+    @cached_property
+    def _dither(self) -> Host:
+        """Without it, rows on a fine lattice would beat against the bins that score the widths."""
+        steps = np.sqrt(12 * self.blur)
+        steps *= (steps < MOST_DITHER) & (_one_draw(self.rows) < 0.5)
+        return steps * (np.random.default_rng(0).random(steps.shape) - 0.5)
 
     def _whitened(self, k: int, z: Host) -> Host:
         return self.whiten[k] @ (z - self.fitted.means[k, :, None])
@@ -91,9 +127,9 @@ class _Finish:
         weights = self.rows.weights[row]
         own, draw = shares * weights, shares * self.rows.squares[row] / weights
         blur = (self.blur[:, row] * (self.whiten[k] ** 2).sum(axis=0)[:, None]).max(axis=0)
+        points = Points(self._whitened(k, z + self._dither[:, row]), weights, own, draw)
         least_gain = LEAST_GAIN_IN_MIXTURE if self.inexact else LEAST_GAIN
-        points = Points(self._whitened(k, z + self.dither[:, row]), weights, own, draw)
-        width, blend = best_width(points, blur, least_gain)
+        width, blend = best_width(points, blur, least_gain, self.settled)
         # What `adjust` acts on: a wide kernel stands for a smooth shape, and is not itself a blur.
         usual = min(width, size ** (-1 / (d + 4)))
         if adjust < 1:
@@ -161,7 +197,7 @@ def _simplified(normals: Normals, warps: tuple[Warp, ...], price: float) -> Norm
     correlations = np.where(sound[:, None, None], doubted, correlations)
     loss = sizes[:, None] * ((means**2 + widths**2 - 1) / 2 - np.log(widths))
     standard = (loss < 2 * price) & [warp.has_edge for warp in warps]
-    widths = widths * np.sqrt(1 + 3 / sizes[:, None])  # new rows lie wider than those fitted
+    widths = widths * np.sqrt(1 + NEW_ROW_SPREAD / sizes[:, None])
     means, widths = np.where(standard, 0, means), np.where(standard, 1, widths)
     return Normals(weights, means, correlations * widths[:, :, None] * widths[:, None], sizes)
 

@@ -13,6 +13,7 @@ from .cells import Cells, halve, numbered
 from .column import Column
 from .condense import Condensed
 from .guide import Grower, Guide
+from .normality import fitting_normal
 from .warp import Warp
 from .warp_search import Proposal, propose, straight
 
@@ -59,7 +60,16 @@ class Search:
             for column, period, bounds in axes
         ]
         self._known: dict[tuple[int, Warp], tuple[Host, Host, float]] = {}
+        self.settled = self.d == 1 and self._normal_once_warped()
         self._divide(RACED_ROWS)
+
+    def _normal_once_warped(self) -> bool:
+        """On a line, under the best warp; then the guide need not grow."""
+        rows, (column,) = self.rows, self.rows.columns
+        if rows.period.any() or column.atom.any():
+            return False
+        z = self.warped((self.proposals[0][0].warp,))[0][0]
+        return fitting_normal(z, column.weights, rows.size) is not None
 
     def _divide(self, most_rows: int) -> None:
         """Put the rows in cells. Above three columns a cell is a row, and some may be skipped."""
@@ -68,7 +78,7 @@ class Search:
         stride = -(-len(patterns) // most_rows) if 3 < d <= MOST_COLUMNS else 1
         self.used = slice(None, None, stride)
         patterns = numbered(patterns[::stride])
-        if d > MOST_COLUMNS:
+        if d > MOST_COLUMNS or self.settled:
             self.cell, self.start, self.patches = 0 * patterns, np.ones((1, 1)), None
             return
         root = math.sqrt(rows.size)

@@ -17,6 +17,7 @@ WIDTHS = 0.85 * 0.7 ** np.arange(14)
 BLENDS = np.array([0.5, 0.8, 0.98])  # the kernels' share; the normal keeps the rest, and the tails
 REACH = 5.5  # standard deviations that a component's lattice spans each way
 MOST_NODES = {1: 256, 2: 96, 3: 40}  # along each axis
+SMOOTH_NODES = 80
 MOST_COMPARED = 1024  # rows, where there are too many columns for a lattice
 
 
@@ -32,14 +33,19 @@ class Points(NamedTuple):
 Sums = Callable[[float], Host]  # for a width: the kernels' sum over the normal, less a draw's own
 
 
-def best_width(points: Points, blur: Host, least_gain: float) -> tuple[float, float]:
+def best_width(points: Points, blur: Host, least_gain: float, smooth: bool) -> tuple[float, float]:
     """A width and a blend, by the leave-one-out likelihood of the whole estimate.
 
     `blur` is each row's variance from rounding, along the axis where it is most. The blend is 0 if
-    the kernels gain no more than `least_gain` over the normal alone.
+    the kernels gain no more than `least_gain` over the normal alone. `smooth` rows are known to
+    have no fine detail.
     """
     d, rows = len(points.t), points
-    points, sums, finest = _on_lattice(points) if d in MOST_NODES else _in_pairs(points)
+    points, sums, finest = (
+        _on_lattice(points, SMOOTH_NODES if smooth else MOST_NODES[d])
+        if d in MOST_NODES
+        else _in_pairs(points)
+    )
     _, weights, own, draw = points
     total, shares = own.sum(), own / weights
     others = np.maximum(total - draw, 1e-9 * total)
@@ -69,11 +75,11 @@ def _log_ratio(products: Host, squares: Host, width: float, d: int) -> Host:
     return (a / width**2) * (products - a / 2 * squares) - d * math.log(width)
 
 
-def _on_lattice(points: Points) -> tuple[Points, Sums, float]:
+def _on_lattice(points: Points, most: int) -> tuple[Points, Sums, float]:
     """The kernel is a product over the axes. Also returns the finest width that the bins allow."""
     t, weights, own, draw = points
     d = len(t)
-    size = int(np.clip(16 * own.sum() ** (1 / (d + 2)), 24, MOST_NODES[d]))
+    size = int(np.clip(16 * own.sum() ** (1 / (d + 2)), 24, most))
     step = 2 * REACH / (size - 1)
     # Bins add a twelfth of their square to the variance, which is scaled away here.
     nodes = (np.arange(size) * step - REACH) / math.sqrt(1 + step**2 / 12)

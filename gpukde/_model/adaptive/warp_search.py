@@ -22,6 +22,8 @@ INNER_POWERS = np.array([LOGARITHM, 0.5])
 INNER_LEVELS = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
 INNER_SCALES = 2.0 ** np.arange(-3, 2.1, 0.75)  # in spreads
 CUTS = np.r_[np.arange(-2, 2, 0.25), 2, 2.5, 3, 4, 6, 10, 40]  # of a normal; 40 is an exponential
+REFINED_ROWS = 20_000  # beyond which those tables are too coarse
+MOVES = np.mgrid[-1:2, -1:2, -1:2].reshape(3, -1)  # of a centre, a scale and a power
 # What a choice costs, in parameters. A search over a range is dearer than one estimate.
 END_STRETCH, INNER_STRETCH, FOUND_EDGE, DECLARED_EDGE = 1.3, 2.0, 1.0, -0.5
 
@@ -49,20 +51,17 @@ def propose(column: Column, size: float, price: float, bounds: Host) -> list[Pro
     ends, cumulative = _distribution(column)
     (middle,), unit = straight(column).warp[:2]
     ends = ends.clip(middle - 1e30 * unit, middle + 1e30 * unit)  # or squares would overflow
-    # Slices of the weight that thin out towards the ends, down to single rows.
-    reach = math.log(size + 1)
-    levels = np.concatenate([[0], expit(np.linspace(-reach, reach, POINTS - 1)), [1]])
-    x, weights = np.interp((levels[1:] + levels[:-1]) / 2, cumulative, ends), np.diff(levels)
+    x, weights = _slices(ends, cumulative, size, POINTS)
     edges, edge_costs, sure = _edges(ends, cumulative, size, bounds)
     table = _stretches(x, weights, ends[[0, -1]], middle, unit)
-    first, second, scale, power, cost = table.T
+    if size > REFINED_ROWS:
+        cuts = dict.fromkeys([(), tuple(edges[np.isfinite(edges)])])
+        table = np.vstack([table, *(_refined(table, ends, cumulative, size, c) for c in cuts)])
+    first, second, scale, _, cost = table.T
 
     limits = np.where(np.isfinite(edges), edges, middle)
-    at = np.concatenate([x, limits])
-    u, slope = stretch(at, first[:, None], scale[:, None], power[:, None])
+    u, slope = _stretched(table, np.concatenate([x, limits]))
     two = first != second
-    more = stretch(at, second[two, None], scale[two, None], power[two, None])
-    u[two], slope[two] = u[two] + more[0], slope[two] + more[1]
     mean = u[:, :-2] @ weights
     variance = (u[:, :-2] - mean[:, None]) ** 2 @ weights
     # A stretch that bends sharply at an end makes an edge of its own, so it pays for one.
@@ -72,7 +71,7 @@ def propose(column: Column, size: float, price: float, bounds: Host) -> list[Pro
     base[lost], variance[lost] = -np.inf, 1  # to rounding, about a centre that is too far away
 
     def warp(i: int) -> Warp:
-        return Warp((first[i], second[i])[: 1 + two[i]], scale[i], power[i])
+        return Warp((first[i], second[i])[: 1 + two[i]], scale[i], table[i, 3])
 
     def without_edges(i: int) -> Proposal:
         centre = float(quantiles(u[i, :-2], weights, np.array(0.5)))
@@ -102,6 +101,53 @@ def propose(column: Column, size: float, price: float, bounds: Host) -> list[Pro
 
     best = best_of(found)
     return [best, *([best_of(straights)] * 2 if sure.any() else [smooth, plain])]
+
+
+def _slices(ends: Host, cumulative: Host, size: float, count: int) -> tuple[Host, Host]:
+    """The middles and weights of slices that thin out towards the ends, down to single rows."""
+    reach = math.log(size + 1)
+    levels = np.concatenate([[0], expit(np.linspace(-reach, reach, count - 1)), [1]])
+    return np.interp((levels[1:] + levels[:-1]) / 2, cumulative, ends), np.diff(levels)
+
+
+def _stretched(table: Host, x: Host) -> tuple[Host, Host]:
+    """By each row of a table of `_stretches`, and the slopes."""
+    first, second, scale, power = table.T[:4, :, None]
+    u, slope = stretch(x, first, scale, power)
+    two = (first != second)[:, 0]
+    more = stretch(x, second[two], scale[two], power[two])
+    u[two] += more[0]
+    slope[two] += more[1]
+    return u, slope
+
+
+def _refined(
+    table: Host, ends: Host, cumulative: Host, size: float, cuts: tuple[float, ...]
+) -> Host:
+    """The best stretch for a normal cut off at these places, by a pattern search from the table."""
+
+    def best_of(table: Host, x: Host, weights: Host) -> Host:
+        u, slope = _stretched(table, np.append(x, cuts))
+        u, at_cuts, mean = u[:, : len(x)], u[:, len(x) :], u[:, : len(x)] @ weights
+        variance = (u - mean[:, None]) ** 2 @ weights
+        fit = _cut_once if len(cuts) == 1 else _cut_twice
+        scores = fit(mean, variance, at_cuts)[0] if cuts else -np.log(variance) / 2
+        scores += np.log(slope[:, : len(x)]) @ weights
+        return table[np.where(variance > 1e-16 * mean**2, scores, -np.inf).argmax()]
+
+    best = best_of(table[1:], *_slices(ends, cumulative, size, POINTS))
+    slices, least = _slices(ends, cumulative, size, 5 * POINTS), best[2] / 100
+    for step in 1.2 * 0.75 ** np.arange(12):
+        (a, b, c), trials = step * MOVES, np.tile(best, (MOVES.shape[1], 1))
+        centres, nearest = best[:2], best[:2].clip(ends[0], ends[-1])
+        if (centres == nearest).all():
+            trials[:, :2] += (0.3 * best[2] * a)[:, None]
+        else:  # a centre beyond an end stays there
+            trials[:, :2] = nearest + np.outer(np.exp(a), centres - nearest)
+        trials[:, 2] = np.maximum(best[2] * np.exp(b), least)
+        trials[:, 3] = np.clip(best[3] + 0.05 * c, LOGARITHM, 1)
+        best = best_of(trials, *slices)
+    return best + np.array([0, 0, 0, 0, 1])  # it costs a parameter more
 
 
 def _without_atoms(column: Column, values: Host) -> tuple[Host, Host]:

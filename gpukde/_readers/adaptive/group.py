@@ -76,17 +76,18 @@ class Group:
         heaviest = np.bincount(place, self.kernels.weights).max() / self.weight
         return self.log_top + min(math.log(heaviest * CELL_SUM ** len(cells)), 0)
 
-    def box_above(
-        self, least: float, axes: Sequence[Host], log_slopes: Sequence[Host]
-    ) -> list[slice]:
-        """Outside this box of a grid, the log density plus the log slopes is under `least`."""
-        if least == -np.inf:
+    def capped(self, floor: Host) -> Host:
+        """A level for errors to count against. A low, wide group is not lost beside a spike."""
+        return np.fmin(floor, self.log_peak - 2)
+
+    def box_above(self, least: Sequence[Host] | None, axes: Sequence[Host]) -> list[slice]:
+        """Outside this box of a grid, the log density is under `least` along some axis."""
+        if least is None:
             return [slice(0, len(axis)) for axis in axes]
-        steepest, box = [slopes.max() for slopes in log_slopes], []
+        box = []
         for j, (z, centres) in enumerate(zip(axes, self.kernels.centres.T, strict=True)):
             fall = (z - z.clip(centres.min(), centres.max())) ** 2 / self.kernels.covariance[j, j]
-            most = self.log_top - fall / 2 + log_slopes[j] + (sum(steepest) - steepest[j])
-            above = np.flatnonzero(most > least)
+            above = np.flatnonzero(self.log_top - fall / 2 > least[j])
             box.append(slice(above[0], above[-1] + 1) if len(above) else slice(0, 0))
         return box
 

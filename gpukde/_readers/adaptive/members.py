@@ -1,6 +1,7 @@
 """The adaptive estimates of a batch: each call is handed to one member after another."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from ..grids.binned import Gridded
 from ..grids.extent import PADDING, Nodes, default_nodes, default_size
 from ..points.queries import Queries
 from . import masses
+from .families import families
 from .left_out import logs_left_out
 from .scales import Scales
 from .sums import WarpedSum
@@ -33,18 +35,21 @@ class AdaptiveMembers(Reader):
         self, sample: Sample, options: Options, support: Support | None, forms: list[Adaptive]
     ) -> None:
         self.sample, self.options, self.support, self.forms = sample, options, support, forms
-        self._scales = Scales(*np.stack([Scales.of(form) for form in forms], axis=1))
+        self._families, scales = families(forms), np.empty((4, len(forms), sample.d))
+        for members, form, origin, unit in self._families:
+            scales[:, members] = np.array(Scales.of(form))[:, None] * unit
+            scales[2:, members] += origin
+        self._scales = Scales(*scales)
         self.bandwidth, self._built = self._scales.bandwidth, {}
 
     def sums(self, member: int) -> WarpedSum:
         """A batch's are not kept, or its fields would fill the memory."""
-        tol, method = self.options.tol, self.options.method
-        host = self.sample.backend_name.replace("cuda", "auto")
-
-        def build() -> WarpedSum:
-            return WarpedSum(self.forms[member], tol, method, host)
-
+        build = partial(self._sums_of, self.forms[member])
         return self.once("sums", build) if len(self.forms) == 1 else build()
+
+    def _sums_of(self, form: Adaptive) -> WarpedSum:
+        host = self.sample.backend_name.replace("cuda", "auto")
+        return WarpedSum(form, self.options.tol, self.options.method, host)
 
     def _line(self, member: int) -> masses.Line:
         def build() -> masses.Line:
@@ -107,16 +112,27 @@ class AdaptiveMembers(Reader):
     def grid(self, nodes: Nodes) -> Gridded:
         backend, axes = self.sample.backend, [nodes.axis(j) for j in range(self.sample.d)]
         values = np.empty((len(self.forms), *nodes.sizes))
-        for member in in_steps(range(len(values))):
-            values[member] = self.sums(member).on_axes([axis[member] for axis in axes])
+        for members, form, origin, unit in in_steps(self._families):
+            if len(members) == 1:
+                values[members] = self.sums(members[0]).on_axes([a[members[0]] for a in axes])
+            else:
+                line = ((axes[0][members] - origin) / unit).ravel()
+                values[members] = self._sums_of(form).on_axes([line]).reshape(len(unit), -1) / unit
         mass = self.probability((nodes.low, nodes.high))
         return Gridded(backend.asarray(values), mass, Plan(backend.name, "adaptive", nodes.sizes))
 
     def probability(self, box: Window) -> Host:
         low, high = box if self.support is None else self.support.within_one_period(box)
         tol = 1e-13 if self.options.method == "exact" else self.options.tol
-        members = zip(self.forms, low, high, strict=True)
-        return np.array([masses.probability(*member, tol) for member in members])
+        found = np.empty(len(self.forms))
+        for members, form, origin, unit in self._families:
+            first, last = (low[members] - origin) / unit, (high[members] - origin) / unit
+            if len(members) == 1:
+                found[members] = masses.probability(form, first[0], last[0], tol)
+            else:
+                line = masses.Line(self._sums_of(form), -np.inf, np.inf)
+                found[members] = line.cdf(last[:, 0]) - line.cdf(first[:, 0])
+        return found
 
     def draw(self, count: int, rng: np.random.Generator) -> Host:
         points = masses.draw(self.forms[0], count, rng)

@@ -60,7 +60,8 @@ class WarpedSum:
         z = tuple(np.where(np.isfinite(along), along, 0) for along in z)
         values = np.zeros([len(along) for along in z])
         for normal in in_steps(list(self.normals.values())):
-            for part, _, _, logs in self._slabs(normal, z, log_slopes, values, -np.inf):
+            for part, _, log_slope, logs in self._slabs(normal, z, log_slopes, values, None):
+                logs += log_slope
                 part += np.exp(logs, out=logs)
         if not (self.details and values.size):
             return values
@@ -68,34 +69,36 @@ class WarpedSum:
         node = np.unravel_index(values.argmax(), values.shape)
         at, slopes = (np.array(list(map(getitem, each, node))) for each in (z, log_slopes))
         top = np.logaddexp(np.log(values[node]), self._log_details_at(at) + slopes.sum())
-        least = top + math.log(SKIPPED_SHARE * self.tol / self._terms)
+        faint, steepest = (
+            math.log(SKIPPED_SHARE * self.tol / self._terms),
+            [s.max() for s in log_slopes],
+        )
+        floors = [top - own - (sum(steepest) - steepest[j]) for j, own in enumerate(log_slopes)]
         for detail in in_steps(list(self.details.values())):
+            least = [faint + detail.capped(floor) for floor in floors]
             for part, t, log_slope, logs in self._slabs(detail, z, log_slopes, values, least):
-                if (near := logs > least).any():
+                if (near := logs > faint + detail.capped(top - log_slope)).any():
                     points = np.array([np.broadcast_to(along, part.shape)[near] for along in t])
                     steep = log_slope[near]
                     part[near] += np.exp(steep + self._sum(detail, points, top - steep, self.tol))
         return values
 
     def _slabs(
-        self, group: Group, z: Axes, log_slopes: Axes, values: Host, least: float
+        self, group: Group, z: Axes, log_slopes: Axes, values: Host, least: Axes | None
     ) -> Iterator[tuple[Host, list[Host], Host, Host]]:
-        """The parts of a grid where a group's log density may pass `least`.
+        """The parts of a grid where a group's log density may pass `least` along every axis.
 
-        Each has its view of `values`, its whitened nodes, and their log slopes and
-        highest possible log densities.
+        Each has its view of `values`, its whitened nodes, and their log slopes and ceilings.
         """
         for shift in self.shifts(group):
             moved = list(map(np.add, z, shift))
-            first, *rest = group.box_above(least, moved, log_slopes)
+            first, *rest = group.box_above(least, moved)
             thickness = max(NODES_AT_ONCE // 8 // max(values[(0, *rest)].size, 1), 1)
             for start in range(first.start, first.stop, thickness):
                 box = slice(start, min(start + thickness, first.stop)), *rest
                 t = group.whitened_axes(list(map(getitem, moved, box)))
                 log_slope = reduce(np.add, np.ix_(*map(getitem, log_slopes, box)))
-                logs = group.ceiling_at(reduce(np.add, map(np.square, t)))
-                logs += log_slope
-                yield values[box], t, log_slope, logs
+                yield values[box], t, log_slope, group.ceiling_at(reduce(np.add, map(np.square, t)))
 
     def _logpdf(self, z: Host, log_slope: Host, log: bool) -> Host:
         total = self.log_normals(z)
@@ -137,7 +140,7 @@ class WarpedSum:
     def _sum(self, detail: Group, t: Host, floor: Host, error: float) -> Host:
         """Logs of one group's sum, to its share of `error` times `exp(floor)`, or times itself."""
         error *= SUMMED_SHARE / 2  # the groups at one point may take different routes
-        allowed = np.exp(np.minimum(floor - detail.log_peak, 30)) * (error / self._terms)
+        allowed = error * np.exp(np.fmin(floor - detail.log_peak - math.log(self._terms), 0))
         needed = max(allowed.min(), FINEST_ABSOLUTE * error, ABSOLUTE_TOLS[-1])
         tol = float(ABSOLUTE_TOLS[(needed >= ABSOLUTE_TOLS).argmax()])
         if (easy := allowed >= tol).all():
@@ -153,10 +156,10 @@ class WarpedSum:
     ) -> Iterator[tuple[int, Host, Host, Host]]:
         """A component's number, a shift, the points at which they matter, and those whitened."""
         terms = [(k, one, shift) for k, one in self.details.items() for shift in self.shifts(one)]
-        least = floor + math.log(SKIPPED_SHARE * error / self._terms)
+        faint = math.log(SKIPPED_SHARE * error / self._terms)
         for number, detail, shift in in_steps(terms):
             t = detail.whitened(z + shift)
-            if len(near := np.flatnonzero(detail.ceiling(t) > least)):
+            if len(near := np.flatnonzero(detail.ceiling(t) > faint + detail.capped(floor))):
                 yield number, shift, near, t[:, near]
 
     def shifts(self, group: Group) -> Host:
