@@ -39,7 +39,7 @@ CASES = {  # rows, options and the number of real peaks
     "narrow kernels": (np.r_[z, z2 + 5], {"adjust": 0.3}, 2),
     "few rows": (np.r_[z[:20], z2[:20] + 8], {}, 2),
     "circle": (ANGLES[:, 0], {"period": 2 * np.pi}, 2),
-    "torus": (ANGLES[::4], {"period": 2 * np.pi}, 2),
+    "torus": (ANGLES[::10], {"period": 2 * np.pi}, 2),
     "curved ridge": (np.c_[z, z**2 + 0.1 * z2], {}, 1),
     "corner": (CORNER, {"bounds": (0, None)}, 1),
     "copies": (np.c_[z, z2][r.integers(300, size=3000)], {}, 1),
@@ -76,9 +76,9 @@ def test_the_mode_is_a_top_to_a_fine_tolerance(name):
 
 @pytest.mark.parametrize("prominence", [0.002, 0.03, 0.3])
 def test_a_given_prominence_means_what_it_does_for_a_plain_estimate(prominence):
-    kde = gpukde.KDE(CLAW[::4], adjust=0.3, backend="numpy")
-    nodes = np.linspace(-5, 5, 4001)
-    heights = np.pad(Exact.of(kde).pdf(nodes), 1)
+    kde = gpukde.KDE(CLAW[::4], adjust=0.3, tol=1e-5, backend="numpy")
+    nodes = np.linspace(-5, 5, 40001)
+    heights = np.pad(kde.pdf(nodes), 1)
     tops = find_peaks(heights)[0]
     tops = tops[peak_prominences(heights, tops)[0] >= prominence * heights.max()]
     assert_allclose(np.sort(kde.modes(prominence).locations), nodes[tops - 1], atol=0.003)
@@ -97,12 +97,14 @@ def test_on_a_line_basins_meet_at_the_lowest_points():
 
 @pytest.mark.parametrize("options", [{}, {"bandwidth": 0.3}])
 def test_significance_grows_as_the_root_of_the_counts(options):
-    values, counts = np.unique(np.r_[z, z2[:1000] + 4].round(1), return_counts=True)
-    table = np.rint(np.convolve(counts, np.ones(5) / 5, "same"))
-    once, often = (gpukde.KDE(values, counts=k * table, **options).modes() for k in (1, 4))
+    values = np.arange(-50, 90) / 10
+    shape = 2 * np.exp(-(values**2) / 2) + np.exp(-((values - 4) ** 2) / 2)
+    once, often = (
+        gpukde.KDE(values, counts=np.rint(k * shape), **options).modes() for k in (40, 160)
+    )
     assert len(once) == len(often) == 2
-    assert once.significances[1] > 8
-    assert often.significances[1] / once.significances[1] == pytest.approx(2, rel=0.25)
+    assert once.significances.min() > 8
+    assert often.significances.min() / once.significances.min() == pytest.approx(2, rel=0.25)
 
 
 def test_a_plain_estimates_noise_has_little_significance():

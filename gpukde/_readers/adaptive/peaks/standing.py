@@ -20,11 +20,11 @@ from .passes import Passes, find_passes
 from .sketch import Surfaces
 from .surface import Surface
 
-# On the scoreboard's densities with a single top, noise reached 3.3 at 5,000 and 100,000 rows.
+# On the scoreboard's densities with a single top, sampling noise reached 3.5.
 LEAST_SIGNIFICANCE = 4.0
 # A long chain of normals sags at its joints. On rings and moons that alone scored up to 6, so a
-# pass's variance grows with the number of normals beyond a few. A deep gap loses nothing by it.
-FEW_NORMALS, MOST_DOUBT = 3, 4
+# shallow pass's variance grows with the number of normals beyond a few.
+FEW_NORMALS, LONG_CHAIN = 3, 8
 FINEST_PROMINENCE = 1e-4  # a sketch's tables leave ripples below that
 MASS_DRAWS, LEAST_DRAWS = 1 << 13, 64  # in all, and for each component
 POINTS_AT_ONCE = 1 << 15
@@ -106,12 +106,12 @@ def _significance(surface: Surface, tops: Tops, passes: Passes) -> Standing:
     variances = np.maximum(variances, 0.5 / _rows_beyond(surface, points))
     top = np.append(np.arange(len(tops.logs)), tops.reached)
     speakers = np.split(np.argsort(top), np.bincount(top).cumsum()[:-1])
-    doubt = np.clip(means_of(surface).shape[1] / FEW_NORMALS, 1, MOST_DOUBT)
-    lows, below = np.append(passes.logs, -np.inf), np.append(doubt * variances[len(top) :], 0)
+    chain = np.clip(means_of(surface).shape[1] - FEW_NORMALS, 0, LONG_CHAIN)
+    lows, below = np.append(passes.logs, -np.inf), np.append(variances[len(top) :], 0)
 
     def significance(top: int, way: int) -> float:
         ratio = np.exp(np.minimum(lows[way] - logs[speakers[top]], 0))
-        errors = np.sqrt(variances[speakers[top]] + ratio * below[way])
+        errors = np.sqrt(variances[speakers[top]] + ratio * below[way] * (1 + chain * ratio))
         return float(np.max(2 * (1 - np.sqrt(ratio)) / errors))
 
     return significance

@@ -16,6 +16,7 @@ from gpukde_kernels.rows import Host
 
 from ...._model.adaptive.form import Adaptive, Kernels, warped_box
 from ...._model.adaptive.warp import Warp
+from ..group import Group
 
 PAIRS_AT_ONCE = 1 << 15  # of points and kernels; more leave the cache
 NUMBERS_AT_ONCE = 1 << 18  # in the arrays that hold something per point and group
@@ -75,7 +76,7 @@ class Surface:
         shapes = [_Shape(part) for part in parts]
         terms = [(shape, shift) for shape in shapes for shift in self._shifts(shape.part.kernels)]
         self._terms = [shape for shape, _ in terms]
-        self._middles = np.array([shape.middle + shift for shape, shift in terms])[..., None]
+        self._middles = np.array([shape.middle + shift[:, None] for shape, shift in terms])
         self._whiten = np.array([shape.whiten for shape in self._terms])
         self._precisions = (self._whiten.mT @ self._whiten).reshape(len(terms), -1)
         self._log_tops = np.array([[shape.log_top] for shape in self._terms])
@@ -185,34 +186,27 @@ class Surface:
             _, shares, t = self._sums(z)
             # For a normal, by the delta method along the way to the point.
             radii = np.einsum("gjm,gjm->gm", t, t)
-            own = (1.5 + radii**2 / 2) / [[shape.part.size] for shape in self._terms]
+            sizes = np.array([[shape.part.size] for shape in self._terms])
+            own = (1.5 + radii**2 / 2) / sizes
             for term in np.flatnonzero(~self._single):
                 shape, near = self._terms[term], np.flatnonzero(shares[term] > self.error)
                 own[term] = 0
-                own[term, near] = shape.noise(t[term][:, near]) + 0.5 / shape.part.size
-            return ((shares**2 * own).sum(axis=0),)
+                own[term, near] = shape.noise(t[term][:, near])
+            # A group's weight is also moved by chance among the other groups' rows beneath it.
+            return ((shares**2 * own + shares * (1 - shares) / sizes).sum(axis=0),)
 
         return self.in_pieces(of_piece, z)[0]
 
 
-class _Shape:
-    """A group on the scale where its kernels are standard normals, and its weight is 1."""
+class _Shape(Group):
+    """A group whose sums are taken term by term, with their moments."""
 
     def __init__(self, part: Part) -> None:
-        self.part, (centres, weights, covariance) = part, part.kernels
-        factor, self._weight = np.linalg.cholesky(covariance), weights.sum()
-        shares = weights / self._weight
-        self.middle, self.whiten = shares @ centres, np.linalg.inv(factor)
-        self.log_top = np.log(self._weight) - np.log(math.tau**0.5 * factor.diagonal()).sum()
-        if part.squares is not None:
-            t = self.whiten @ (centres - self.middle).T
-            self._box = t.min(axis=1, keepdims=True), t.max(axis=1, keepdims=True)
-            self._features = np.vstack([t, -0.5 * (t * t).sum(axis=0), np.ones(len(shares))])
-            self.moments = np.vstack([shares, shares * t])
-
-    def ceiling(self, t: Host) -> Host:
-        t = t - np.minimum(np.maximum(t, self._box[0]), self._box[1])
-        return self.log_top - 0.5 * np.einsum("jm,jm->m", t, t)
+        super().__init__(part.kernels, "numpy", "exact")
+        self.part, self.middle, self.whiten = part, self._middle, self._whiten
+        t, shares = self.centres, part.kernels.weights / self.weight
+        self._features = np.vstack([t, -0.5 * (t * t).sum(axis=0), np.ones(len(shares))])
+        self.moments = np.vstack([shares, shares * t])
 
     def sums(self, t: Host, values: Host, power: float = 1.0) -> Host:
         """Of `(k, kernels)` values, each times that power of its kernel at the points."""
@@ -228,7 +222,7 @@ class _Shape:
 
     def noise(self, t: Host) -> Host:
         """The sum of each draw's squared share of the density."""
-        squares = self.part.squares[None] / self._weight**2  # type: ignore[index]
+        squares = self.part.squares[None] / self.weight**2  # type: ignore[index]
         return self.sums(t, squares, 2)[0] / self.sums(t, self.moments[:1])[0] ** 2
 
 
