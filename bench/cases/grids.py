@@ -114,7 +114,8 @@ def clusters(d, target):
 def against_jax(d, rows=None):
     n, size, h = SETUPS[d]
     x = normal(rows or n, d).astype(np.float32)
-    return Contest(on_grid(x, d), kdexpress(x, size, h), 1, grid_error(x, size, bandwidth=h), x)
+    error = grid_error(x, size, bandwidth=h)
+    return Contest(on_grid(x, d), kdexpress(x, size, h), error=error, data=x)
 
 
 @case("grid-1d-silverman")

@@ -15,7 +15,7 @@ GROUPS = 10
 
 
 def bounded(x):
-    """The rows crowd at both bounds, so that a quarter of them have images."""
+    """The rows crowd at both bounds, so that nearly half of them have images."""
     np.abs(x, out=x)
     return {"bandwidth": BANDWIDTH, "bounds": (0, None)}
 
