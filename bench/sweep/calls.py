@@ -53,6 +53,10 @@ def above(y):
     return y > np.median(y[:1000])
 
 
+def drop_in(x, y):
+    return gpukde.gaussian_kde(np.asarray(x).T)(np.asarray(x[:POINTS]).T)
+
+
 def nearest(x, y):
     return neighbors.NearestNeighbors(n_neighbors=10).fit(x).kneighbors(x[:POINTS])
 
@@ -159,9 +163,7 @@ def calls(rule):
         "covariance": Call(
             2, lambda x, y: gpukde.KDE(x, covariance="scott").pdf(x[:POINTS]), scipy_pdf
         ),
-        "gaussian_kde": Call(
-            2, lambda x, y: gpukde.gaussian_kde(x := np.transpose(x))(x[:, :POINTS]), scipy_pdf
-        ),
+        "gaussian_kde": Call(2, drop_in, scipy_pdf),
         "sphere": Call(
             2,
             lambda x, y: gpukde.KDE(x, sphere=1, bandwidth=0.1).logpdf(x[:POINTS]),
