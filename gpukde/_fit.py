@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from copy import copy as shallow_copy
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -64,7 +63,7 @@ class Fit:
                 self.sample, self.layout = read(weights)
                 twin = shallow_copy(self.sample) if squares is weights else read(squares)[0]
                 self.sample.squares = twin
-        self.options = replace(options, weights=None, counts=None, groups=None) if copy else options
+        self.options = options.without_rows() if copy else options
         self.covariance: Host | None = None
         self._estimate: Density | None
         self._values: Host | None = None  # of the axes that have only one
@@ -125,6 +124,8 @@ class Fit:
         found = self.sphere.bandwidth_by(ruled, sample) if self.sphere else ruled(sample)
         if self.sphere and rule == "auto":
             found = widened(self.sphere, sample, found)
+        if isinstance(members, slice) and not (self.sphere or np.isnan(found).any()):
+            return found
         self._values = np.full((len(empty), sample.d), np.nan)
         only = np.clip(summary.mean, summary.low, summary.high)
         self._values[members] = np.where(degenerate(sample), only, np.nan)
@@ -192,7 +193,7 @@ class Fit:
 
     def spread_out(self, array: Array) -> Array:
         """From the usable members to all, with NaN for the others."""
-        if self._usable.all():
+        if len(array) == len(self._usable):
             return array
         if isinstance(array, np.ndarray):
             return _scatter(np, array, self._usable)

@@ -105,9 +105,9 @@ class Marginals:
     def _fits(self, members: Members, spare: bool = False) -> Iterator[tuple[Members, Fit]]:
         """Without batches that have no density at all. With `spare`, that may be every one."""
         alike: dict[Any, Members] = {}
+        options = list(zip(*self._own.values(), strict=True))
         for own in members:
-            key = tuple(option[j] for option in self._own.values() for j in own)
-            alike.setdefault(key, []).append(own)
+            alike.setdefault(tuple(map(options.__getitem__, own)), []).append(own)
         for number, some in enumerate(alike.values(), 1):
             fit = Fit(self.draws.batch(some), self._options_of(some), blocks=True)
             try:
