@@ -39,7 +39,7 @@ __all__ = [
     "regressogram",
     "spline",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> Any:
