@@ -2,6 +2,7 @@
 
     condense     the only passes over the rows: a table of bounded size, on the host
     column       what each column's ties mean: rounding, point masses or copies
+    mirror       images of the rows next to a declared bound
     warp         a map of each axis that takes out skew, heavy tails, poles and edges
     guide        a mixture of normals in the warped space, grown by EM on `cells`
     normality    a quick test that spares the search where one normal will do

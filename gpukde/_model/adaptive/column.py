@@ -11,6 +11,8 @@ EVEN = 0.1  # two gaps that differ by less than this share of their sum; 1 in 10
 FEW_VALUES = 8  # below this many, gaps say nothing, and ties are taken for rounding
 FEWEST_COUNTS = 100  # of distinct values, to tell their noise from the density's shape
 LEAST_ATOM_SHARE, LEAST_ATOM_ROWS = 0.01, 8
+LEAST_HEAP_ROWS, FEWEST_HEAPS = 4, 3
+FLAG_VALUES, FLAG_ROWS, FLAG_WIDTH = 3, 30, 0.2  # the last is a share of the gap
 
 
 class Column(NamedTuple):
@@ -23,23 +25,32 @@ class Column(NamedTuple):
     atom: Host  # which values are point masses
     rounded: bool  # whether tied rows are separate draws, and not copies of one
     clumping: float  # how many tied rows count as one draw even so, as where prices are heaped
+    heaps: Host  # the coarser step to which each value seems to have been rounded, or 0
 
     @classmethod
+    @np.errstate(invalid="ignore")
     def of(cls, values: Host, weights: Host, rows: Host, low: float, high: float) -> "Column":
         """`rows` is how many rows hold each value, and `low` and `high` are the bounds."""
         weights = weights / weights.sum()
-        atom = _atoms(weights, rows)
+        atom, (before, after) = _atoms(weights, rows), _to_peers(values, rows)
+        heaps = _heaps(values, np.minimum(before, after), spread(values, weights))
+        was_atom, atom = atom, atom & (heaps == 0)
         rest, shares = values[~atom], weights[~atom] / weights[~atom].sum()
         gaps = np.diff(rest)
         even = abs(np.diff(gaps)) < EVEN * (gaps[1:] + gaps[:-1])
+        regular = (heaps > 0) & (abs(before - after) < 2 * EVEN * heaps)
+        even |= regular[~atom][1:-1]
         rounded = len(rest) < FEW_VALUES or shares[1:-1] @ even > 0.4 * shares[1:-1].sum()
+        heaps = heaps if rounded else heaps * was_atom
         # The nearer neighbour gives the rounding step, or else a width too small to matter.
         nearest = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
         half = np.zeros(len(values))
         half[~atom] = np.minimum(nearest, spread(rest, shares)) / 2
+        if is_flag(values, rows.sum()):
+            half *= FLAG_WIDTH
         start, end = (np.clip(side, low, high) for side in (values - half, values + half))
-        clumping = _clumping(rows[~atom]) if rounded else 1.0
-        return cls(values, weights, start, end, atom, bool(rounded), clumping)
+        clumping = _clumping(rows[~atom]) if rounded and weights @ regular < 0.5 else 1.0
+        return cls(values, weights, start, end, atom, bool(rounded), clumping, heaps)
 
     def nodes(self) -> Host:
         """`(values, k)` points spread evenly over each stretch; more, the coarser they are."""
@@ -58,6 +69,33 @@ def spread(values: Host, weights: Host) -> float:
     """The standard deviation of a normal with the same quartiles."""
     low, high = quantiles(values, weights, np.array([0.25, 0.75]))
     return float(high - low) / 1.349
+
+
+def is_flag(values: Host, rows: float) -> bool:
+    """Whether these are a few codes, and not rounded measurements."""
+    return len(values) <= FLAG_VALUES and rows >= FLAG_ROWS
+
+
+def _to_peers(values: Host, rows: Host) -> Host:
+    """`(2, values)`: back and on to the next value with about half the rows or more; or 0.
+
+    It is 0 for the values that have few rows.
+    """
+    distances, least = np.zeros((2, len(values))), float(LEAST_HEAP_ROWS)
+    while (rows >= least).any():
+        places = np.flatnonzero(rows >= 0.55 * least)
+        own, gaps = rows[places] >= least, np.r_[np.inf, np.diff(values[places]), np.inf]
+        distances[:, places[own]] = gaps[:-1][own], gaps[1:][own]
+        least *= 1.5
+    return distances
+
+
+def _heaps(values: Host, steps: Host, most: float) -> Host:
+    """The steps that pass over slighter values, if there are enough for a habit."""
+    gaps = np.diff(values)
+    nearest = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
+    heaped = (steps > 1.5 * nearest) & (steps < 1.5 * most)
+    return np.where(heaped, steps, 0) * (heaped.sum() >= FEWEST_HEAPS)
 
 
 def _clumping(rows: Host) -> float:

@@ -54,6 +54,12 @@ class Condensed(NamedTuple):
             variances = np.bincount(group, shares * (variances + (values - means[group]) ** 2))
         return means[self.index[axis]], variances[self.index[axis]]
 
+    def places(self) -> tuple[Host, Host]:
+        """The `(rows, d)` means and variances of the draws."""
+        axes = [self.at_rows(j, c.values, 0 * c.values) for j, c in enumerate(self.columns)]
+        x, variances = np.transpose(axes, (1, 2, 0))
+        return x, variances if self.variances is None else variances + self.variances.T
+
     def atom_of_rows(self, axis: int) -> Host:
         """Which of the column's point masses each row sits on, from 1; or 0."""
         atom = self.columns[axis].atom
@@ -120,7 +126,9 @@ def from_rows(
     weights, squares = np.bincount(row, weights), np.bincount(row, squares)
     groups = [np.arange(len(column.values)) for column in columns]
     if variances is None:  # copies of a row are one heavy draw
-        ties = [c.rounded | c.atom[i] for c, i in zip(columns, index, strict=True)]
+        ties = [
+            c.rounded | (c.atom | (c.heaps > 0))[i] for c, i in zip(columns, index, strict=True)
+        ]
         clumped = np.minimum(min(c.clumping for c in columns) * squares, weights**2)
         squares = np.where(np.all(ties, axis=0), clumped, weights**2)
     else:

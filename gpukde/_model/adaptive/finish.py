@@ -1,5 +1,6 @@
 """From condensed rows to the adaptive estimate: warp, guide, smooth."""
 
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -10,6 +11,7 @@ from .cells import numbered
 from .condense import Condensed
 from .form import Adaptive, Component, Kernels, warped_box
 from .guide import Normals
+from .mirror import mirrored
 from .normality import fitting_normal
 from .search import WARP_PRICE, Attempt, Search
 from .smoothing import BLENDS, Points, best_width
@@ -22,6 +24,8 @@ LEAST_SHARE = 1e-3  # of a row, for a component to put a kernel there
 # What kernels must gain in log-likelihood over a component's normal. Where a few columns needed
 # several normals, none is likely to be exact; on real data, kernels then win the near draws.
 LEAST_GAIN, LEAST_GAIN_IN_MIXTURE = 2.0, -0.5
+LEAST_GAIN_AT_CORNER = 4.0  # of edges, where the kernels' noise shows as a hook
+COLLINEAR = 1e-6  # a thickness, over the length; float32 gives a tenth of that
 MOST_DITHER = 0.2  # a lattice's step, in the warped space; a coarser one is rounding
 MOST_KERNELS, MERGED_WITHIN = 4096, 0.3  # in a kernel's widths; a cell holds 0.75% of its variance
 NEW_ROW_SPREAD = 3  # over the rows: how much more variance new rows have than those fitted
@@ -33,27 +37,48 @@ def fit(rows: Condensed, adjust: float = 1.0) -> Adaptive:
         (column,) = rows.columns
         if form := one_normal(column.values, column.weights, rows.size):
             return form
+    given, rows = rows, mirrored(rows)
     search = Search(rows)
-    best = search.best()
-    finish = _Finish(search, best)
     stray = STRAY_ROWS / (rows.size + 1)
-    # Few rows cannot tell one guide from another, so a plain estimate takes a share.
-    plain = 0.8 / (1 + (rows.size / FEW_ROWS) ** 3) * (rows.size < ENOUGH_ROWS)
     mass = 1 - stray
-    components = [
-        finish.component(k, adjust, mass * (1 - plain)) for k in range(len(best.guide.sums))
-    ]
-    components += [finish.plain(adjust, mass * plain)] if plain else []
+    if _collinear(rows):  # there is no density, so round kernels show where the rows lie
+        warps = tuple(proposals[1].warp for proposals in search.proposals)
+        shape = adjust**2 * np.eye(len(warps))
+        components = [_plain(rows, search.warped(warps)[0], shape, mass)]
+    else:
+        best = search.best()
+        finish, warps = _Finish(search, best), best.warps
+        # Few rows cannot tell one guide from another, so a plain estimate takes a share.
+        plain = 0.8 / (1 + (rows.size / FEW_ROWS) ** 3) * (rows.size < ENOUGH_ROWS)
+        numbers = range(len(best.guide.sums))
+        components = [finish.component(k, adjust, mass * (1 - plain)) for k in numbers]
+        components += [finish.plain(adjust, mass * plain)] if plain else []
     # Beyond an edge the warp has a tail of its own, and a wide kernel would show as a hook.
-    low, high = np.isfinite([warp.edges for warp in best.warps]).T
+    low, high = np.isfinite([warp.edges for warp in warps]).T
     widths = np.array([STRAY_WIDTH, STRAY_WIDTH / 2, 1])[low.astype(int) + high]
-    turn = rows.period / [warp.scale for warp in best.warps]
+    turn = rows.period / [warp.scale for warp in warps]
     widths = np.where(turn > 0, np.minimum(widths, turn / 2), widths)  # which is flat enough
     centre = (STRAY_WIDTH - 1) * (low.astype(float) - high)
     wide = Kernels(centre[None], np.array([stray]), np.diag(widths**2))
-    bounded = _within_bounds([*components, Component(wide)], best.warps, rows)
+    box = warped_box(warps, rows.low, rows.high)
+    bounded = _within_bounds([*components, Component(wide)], box)
+    if rows is not given:  # the images' mass goes to all alike
+        bounded = _within_bounds(bounded, warped_box(warps, given.low, given.high), True)
     atoms = tuple(column.values[column.atom] for column in rows.columns)
-    return Adaptive(best.warps, bounded, rows.low, rows.high, rows.period, rows.size, atoms)
+    return Adaptive(warps, bounded, given.low, given.high, rows.period, given.size, atoms)
+
+
+def _collinear(rows: Condensed) -> bool:
+    """Whether a column follows from the others but for rounding, among few enough for a grid."""
+    if not 1 < len(rows.columns) <= 4:
+        return False
+    x = np.ascontiguousarray(rows.places()[0].T)
+    x -= np.median(x, axis=1, keepdims=True)
+    x /= np.quantile(abs(x), 0.9, axis=1, keepdims=True) + 1e-12 * abs(x).max(axis=1, keepdims=True)
+    x = np.vstack([x, np.ones(x.shape[1])])
+    x /= abs(x).max(axis=0)  # so that no outlier makes a line of the rest
+    lengths = np.linalg.eigvalsh(x @ x.T)
+    return bool(lengths[0] < COLLINEAR**2 * lengths[-1])
 
 
 def _endless(rows: Condensed) -> bool:
@@ -87,8 +112,11 @@ class _Finish:
         self.normals = _simplified(self.fitted, best.warps, WARP_PRICE * search.log_size)
         z, self.blur, _ = search.warped(best.warps)
         self.z = np.hstack(z + search.shifts(best.warps)[:, :, None])  # with their images
-        edges = any(warp.has_edge for warp in best.warps)  # where a kernel's noise shows as a hook
-        self.inexact = len(best.guide.sums) > 1 and len(z) <= 3 and not edges
+        self.least_gain = LEAST_GAIN
+        if any(warp.has_edge for warp in best.warps):
+            self.least_gain = LEAST_GAIN_AT_CORNER if len(z) > 1 else LEAST_GAIN
+        elif len(best.guide.sums) > 1 and len(z) <= 3:
+            self.least_gain = LEAST_GAIN_IN_MIXTURE
         self.whiten = np.linalg.inv(np.linalg.cholesky(self.fitted.covariances))
         heights = np.log(self.fitted.weights) + np.linalg.slogdet(self.whiten)[1]
         logs = np.array(
@@ -109,15 +137,11 @@ class _Finish:
         return self.whiten[k] @ (z - self.fitted.means[k, :, None])
 
     def plain(self, adjust: float, mass: float) -> Component:
-        """Kernels on the rows themselves, of the guide's mean shape times Scott's factor."""
-        normals, rows, d = self.fitted, self.rows, len(self.z)
-        shape = np.average(normals.covariances, axis=0, weights=normals.weights)
-        scott = rows.size ** (-2 / (d + 4))
+        """With the guide's mean shape."""
+        shape = np.average(self.fitted.covariances, axis=0, weights=self.fitted.weights)
         # The warped axes have a spread of about 1, which keeps a guide of narrow normals in check.
-        covariance = (PLAIN_WIDTH * adjust) ** 2 * scott * (shape + 0.3 * np.eye(d))
-        centres = self.z[:, : len(rows.weights)].T
-        kernels = Kernels(centres, mass / rows.size * rows.weights, covariance)
-        return Component(None, kernels, 1.0, rows.size, _one_draw(rows))
+        shape = adjust**2 * (shape + 0.3 * np.eye(len(shape)))
+        return _plain(self.rows, self.z[:, : len(self.rows.weights)], shape, mass)
 
     def component(self, k: int, adjust: float, mass: float) -> Component:
         weight, mean, covariance, size = (part[k] for part in self.normals)
@@ -128,8 +152,7 @@ class _Finish:
         own, draw = shares * weights, shares * self.rows.squares[row] / weights
         blur = (self.blur[:, row] * (self.whiten[k] ** 2).sum(axis=0)[:, None]).max(axis=0)
         points = Points(self._whitened(k, z + self._dither[:, row]), weights, own, draw)
-        least_gain = LEAST_GAIN_IN_MIXTURE if self.inexact else LEAST_GAIN
-        width, blend = best_width(points, blur, least_gain, self.settled)
+        width, blend = best_width(points, blur, self.least_gain, self.settled)
         # What `adjust` acts on: a wide kernel stands for a smooth shape, and is not itself a blur.
         usual = min(width, size ** (-1 / (d + 4)))
         if adjust < 1:
@@ -141,10 +164,16 @@ class _Finish:
         pull = (1 - width**2) ** 0.5
         centres, own = mean + pull * (z.T - mean), own * (weight * blend / own.sum())
         detail = Kernels(centres, own, (width**2 + extra) * covariance)
-        one_draw = _one_draw(self.rows)[row]
-        if len(own) > MOST_KERNELS and d <= 3:
-            detail, one_draw = _merged(detail, one_draw)
+        detail, one_draw = _merged(detail, _one_draw(self.rows)[row])
         return Component(normal, detail, pull, size, one_draw)
+
+
+def _plain(rows: Condensed, z: Host, shape: Host, mass: float) -> Component:
+    """Kernels on the rows themselves, of this covariance times Scott's factor."""
+    covariance = PLAIN_WIDTH**2 * rows.size ** (-2 / (len(z) + 4)) * shape
+    kernels = Kernels(z.T, mass / rows.size * rows.weights, covariance)
+    kernels, one_draw = _merged(kernels, _one_draw(rows))
+    return Component(None, kernels, 1.0, rows.size, one_draw)
 
 
 def _merged(group: Kernels, one_draw: Host) -> tuple[Kernels, Host]:
@@ -153,6 +182,8 @@ def _merged(group: Kernels, one_draw: Host) -> tuple[Kernels, Host]:
     A heavy draw keeps a kernel of its own, so that it can still be left out.
     """
     centres, weights, covariance = group
+    if len(weights) <= MOST_KERNELS or len(covariance) > 3:
+        return group, one_draw
     t = np.linalg.inv(np.linalg.cholesky(covariance)) @ (centres - centres[weights.argmax()]).T
     index = np.rint(t / MERGED_WITHIN + 0.123)  # off the lattice of rounded rows
     index -= index.min(axis=1, keepdims=True)
@@ -203,17 +234,18 @@ def _simplified(normals: Normals, warps: tuple[Warp, ...], price: float) -> Norm
 
 
 def _within_bounds(
-    components: list[Component], warps: tuple[Warp, ...], rows: Condensed
+    components: Sequence[Component], box: Host, alike: bool = False
 ) -> tuple[Component, ...]:
-    """Scale each group of kernels so that its weight lies inside the bounds."""
-    box = warped_box(warps, rows.low, rows.high)
+    """Scale each group of kernels so that its weight lies in the box; or all `alike`, to 1."""
     if not np.isfinite(box).any():
         return tuple(components)
+    groups = [group for part in components for group in part[:2] if group is not None]
+    whole = sum(group.weights @ group.inside(box) for group in groups) if alike else None
 
     def scaled(group: Kernels | None) -> Kernels | None:
         if group is None:
             return None
-        inside = group.weights @ group.inside(box) / group.weights.sum()
+        inside = whole or group.weights @ group.inside(box) / group.weights.sum()
         return group._replace(weights=group.weights / max(inside, 1e-3))
 
     return tuple(

@@ -16,6 +16,7 @@ from .cells import Cells
 SPLIT_STEPS = 4
 MOST_CYCLES = 8  # of accelerated EM in a round
 SETTLED = 0.15  # a gain in log-likelihood, per cycle, that is not worth another
+CORRELATION_PRICE = 1.3  # near Akaike's; at the full price, clear blobs in 15-D stayed one
 PATIENCE = 2  # rounds without a gain
 
 
@@ -38,7 +39,8 @@ class Grower:
         """`price` is the log-likelihood that a parameter must earn."""
         self.cells, self.size = cells, float(cells.weights.sum())
         self.d = d = cells.centres.shape[1]
-        self.price = price * (d + 1) * (d + 2) / 2  # of a component
+        further = max(d * (d - 1) // 2 - 3, 0)  # correlations beyond those of three columns
+        self.price = price * ((d + 1) * (d + 2) / 2 - further) + CORRELATION_PRICE * further
         self.identity = np.eye(d)
         flat = cells.moments.reshape(len(cells.moments), -1)
         self.features = np.ascontiguousarray(flat.T)

@@ -30,8 +30,7 @@ class Pool(NamedTuple):
     @classmethod
     def of(cls, table: Condensed, weight: float) -> "Pool":
         """The table's rows, with this weight in all."""
-        axes = [table.at_rows(j, c.values, 0 * c.values) for j, c in enumerate(table.columns)]
-        x, variances = np.transpose(axes, (1, 2, 0))
+        x, variances = table.places()
         return cls(x, table.weights, table.squares, variances).times(weight / table.size)
 
     def take(self, rows: Host | slice) -> "Pool":

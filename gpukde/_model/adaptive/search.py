@@ -203,6 +203,9 @@ def _warped(column: Column, warp: Warp, low: float, high: float) -> tuple[Host, 
     z, log_slope = warp.forward(nodes)
     steps = np.exp(log_slope) * ((column.end - column.start) / nodes.shape[1])[:, None]
     blur = z.var(axis=1) + np.minimum(steps**2 / 12, MOST_BLUR).mean(axis=1)
+    if column.heaps.any():
+        steps = np.exp(log_slope.mean(axis=1)) * column.heaps
+        blur = np.maximum(blur, np.minimum(steps**2 / 12, MOST_BLUR))
     z, atom = z.mean(axis=1), column.atom
     blur[atom] = ATOM_WIDTH**2
     z[atom] += 3 * ATOM_WIDTH * (1.0 * (column.values[atom] <= low) - (column.values[atom] >= high))

@@ -56,11 +56,11 @@ def best_width(points: Points, blur: Host, least_gain: float, smooth: bool) -> t
         # Kernels too narrow for the rounding make a comb, whose teeth would score by the ties.
         if 2 * coarse_weights @ np.exp(-(math.pi**2) / 6 * width**2 / coarse_blur) > 1:
             break
-        excess = shares * (np.maximum(sums(width), 0) / others - 1)
-        gains = np.log1p(np.outer(BLENDS, excess)) @ weights
         # The normal was fitted to every row, so leaving one out costs the kernels alone this much.
         a = math.sqrt(1 - width**2)
-        gains += BLENDS * ((a * d + a * a * d * (d + 1) / 2) * (own @ draw) / total)
+        handicap = math.exp(min((a * d + a * a * d * (d + 1) / 2) * (own @ draw) / total**2, 30))
+        excess = shares * (np.maximum(sums(width), 0) * handicap / others - 1)
+        gains = np.log1p(np.outer(BLENDS, excess)) @ weights
         gains -= BLENDS * (width ** (-min(d, 3) / 2) - 1)  # about the noise in a gain
         best = max(best, (gains.max(), width, BLENDS[gains.argmax()]))
         if gains.max() < min(last, best[0] - 2):

@@ -11,7 +11,7 @@ from scipy.special import expit, log_ndtr
 
 from gpukde_kernels.rows import Host
 
-from .column import Column, quantiles, spread
+from .column import Column, is_flag, quantiles, spread
 from .warp import LOGARITHM, Warp, log_normal_mass, stretch
 
 POINTS = 80  # that stand for the column in the search
@@ -46,14 +46,14 @@ def propose(column: Column, size: float, price: float, bounds: Host) -> list[Pro
     `size` is the effective number of rows, and `price` the log-likelihood that a parameter costs.
     """
     size *= column.weights[~column.atom].sum()
-    if size < FEWEST_ROWS:
+    if size < FEWEST_ROWS or is_flag(column.values, size):
         return [straight(column)] * 3
     ends, cumulative = _distribution(column)
     (middle,), unit = straight(column).warp[:2]
     ends = ends.clip(middle - 1e30 * unit, middle + 1e30 * unit)  # or squares would overflow
     x, weights = _slices(ends, cumulative, size, POINTS)
-    edges, edge_costs, sure = _edges(ends, cumulative, size, bounds)
-    table = _stretches(x, weights, ends[[0, -1]], middle, unit)
+    edges, edge_costs, sure, sharpest = _edges(ends, cumulative, size, bounds)
+    table = _stretches(x, weights, ends[[0, -1]], sharpest, middle, unit)
     if size > REFINED_ROWS:
         cuts = dict.fromkeys([(), tuple(edges[np.isfinite(edges)])])
         table = np.vstack([table, *(_refined(table, ends, cumulative, size, c) for c in cuts)])
@@ -166,25 +166,32 @@ def _distribution(column: Column) -> tuple[Host, Host]:
     return ends.ravel()[kept], cumulative[kept]
 
 
-def _edges(ends: Host, cumulative: Host, size: float, bounds: Host) -> tuple[Host, Host, Host]:
+def _edges(ends: Host, cumulative: Host, size: float, bounds: Host) -> tuple[Host, ...]:
     """Where each side may have an edge, what that costs, and whether it surely has one.
 
     It may if its outermost rows are not sparse. It surely does if they reach a declared bound at
     an even pace, neither thinning out nor crowding as they would at a pole.
+
+    Last comes each side's sharpest stretch. It is gentler unless the rows crowd as at a pole, or two
+    close ones would make a false one.
     """
-    levels = np.minimum(np.array([6, math.sqrt(size), 4 * math.sqrt(size)]) / size, [0.1, 0.1, 0.4])
+    levels = np.minimum(np.array([1.2, 6, size**0.5, 4 * size**0.5]) / size, [0.1, 0.1, 0.1, 0.4])
+    sharpest = np.empty(2)
     edges, costs, sure = np.array([-np.inf, np.inf]), np.zeros(2), np.zeros(2, bool)
     for side, end in enumerate(ends[[0, -1]]):
-        few, near, far = abs(np.interp(abs(side - levels), cumulative, ends) - end)
+        first, few, near, far = abs(np.interp(abs(side - levels), cumulative, ends) - end)
+        sharpest[side] = (first if far > 5.5 * near else few) / 4
         if abs(bounds[side] - end) <= few:
             edges[side], costs[side] = bounds[side], DECLARED_EDGE
             sure[side] = (far - near) / 1.7 < 3 * near < 1.5 * (far - near)
         elif 3 * near < 2.3 * (far - near):
             edges[side], costs[side] = end, FOUND_EDGE
-    return edges, costs, sure
+    return edges, costs, sure, sharpest
 
 
-def _stretches(x: Host, weights: Host, ends: Host, middle: float, unit: float) -> Host:
+def _stretches(
+    x: Host, weights: Host, ends: Host, sharpest: Host, middle: float, unit: float
+) -> Host:
     """Rows of two centres, a scale, a power and a cost. The first is the plain one."""
 
     def rows(first: Host, second: Host, scale: Host, power: Host, cost: float) -> Host:
@@ -194,11 +201,11 @@ def _stretches(x: Host, weights: Host, ends: Host, middle: float, unit: float) -
         return block.reshape(-1, 5)
 
     def scales(nearest: float) -> Host:
-        """From the gap between the outermost rows up to where the stretch is all but straight."""
+        """From the spread of the outermost rows up to where the stretch is all but straight."""
         least = math.log(min(max(nearest, 1e-30 * unit), unit / 4))
         return np.exp(least + (math.log(6 * unit) - least) * np.linspace(0, 1, 12))
 
-    low, high = scales((x[1] - ends[0]) / 4), scales((ends[1] - x[-2]) / 4)
+    low, high = map(scales, sharpest)
     both = low if low[0] > high[0] else high
     inner = quantiles(x, weights, INNER_LEVELS).repeat(len(INNER_SCALES))
     return np.concatenate(
