@@ -133,11 +133,12 @@ def from_rows(
         squares = np.where(np.all(ties, axis=0), clumped, weights**2)
     else:
         variances /= weights
-    scaled = _scaled(weights, squares)
+    scaled = in_draws(weights, squares)
     return Condensed(columns, groups, index, *scaled, low, high, period, variances)
 
 
-def _scaled(weights: Host, squares: Host) -> tuple[Host, Host, float]:
+def in_draws(weights: Host, squares: Host) -> tuple[Host, Host, float]:
+    """Both rescaled to add up to the effective number of draws, and that number."""
     gain = weights.sum() / squares.sum()
     return weights * gain, squares * gain**2, float(weights.sum() * gain)
 
@@ -175,7 +176,7 @@ def _from_passes(sample: Sample, draw: float, low: Host, high: Host, period: Hos
         coarse = any(group[-1] + 1 < len(group) for group in groups)
         if index.shape[1] > LEAST_FILLED * cells or not coarse:
             weights = counts[tuple(index)]
-            scaled = _scaled(weights, weights * draw * min(c.clumping for c in columns))
+            scaled = in_draws(weights, weights * draw * min(c.clumping for c in columns))
             return Condensed(columns, groups, index, *scaled, low, high, period)
     return from_rows(*_thinned(sample, columns, draw), low, high, period)
 
@@ -185,7 +186,7 @@ def _on_grid(sample: Sample, columns: list[Column]) -> tuple[list[Host], Host]:
     summary, groups, edges = sample.summary(), [], []
     for column, low, high in zip(columns, summary.low[0], summary.high[0], strict=True):
         group = groups_of(column, GRID[sample.d])
-        own = _borders(column, group, (low, high))
+        own = borders_of(column, group, (low, high))
         even = np.linspace(low, high, EVEN_GRID[sample.d] + 1)
         inner = quantiles(column.values, column.weights, np.linspace(0.001, 0.999, 200))
         narrowest = np.diff(own)[own[1:-1].searchsorted(inner)].min()
@@ -262,7 +263,8 @@ def _middle_and_unit(column: Column) -> tuple[float, float]:
     return middle, unit
 
 
-def _borders(column: Column, group: Host, ends: tuple[float, float]) -> Host:
+def borders_of(column: Column, group: Host, ends: tuple[float, float]) -> Host:
+    """Halfway between neighbouring groups, with the two ends."""
     last = np.flatnonzero(np.diff(group))
     return np.concatenate([ends[:1], (column.values[last] + column.values[last + 1]) / 2, ends[1:]])
 

@@ -12,7 +12,7 @@ from gpukde_kernels.rows import Array, Host, Rows
 
 from ..._inputs.sample import Sample
 from ..support import Support
-from .condense import MOST_ROWS, Condensed, _borders, _scaled, condense, groups_of
+from .condense import MOST_ROWS, Condensed, borders_of, condense, groups_of, in_draws
 
 GROUPS = 256
 MERGES = 4, 2, 1  # groups to a cell's side, of which the first that is fine enough is taken
@@ -41,7 +41,7 @@ class Coded(NamedTuple):
             return None
         low, high = summary.low.item(), summary.high.item()
         group = groups_of(column, GROUPS)
-        borders, step = _borders(column, group, (low, high))[1:-1], (high - low) / GUESSES
+        borders, step = borders_of(column, group, (low, high))[1:-1], (high - low) / GUESSES
         first = borders.searchsorted(low + step * np.arange(GUESSES + 2), "right")
         guesses = move(np.where(np.diff(first), -1, first[:-1]).astype(np.int16))
 
@@ -81,4 +81,4 @@ def paired(one: Coded, other: Coded) -> Condensed | None:
     weights, draw = shares[tuple(index)], min(c.clumping for c in columns) / sample.effective_size()
     groups = [cell[own.group] for cell, own in zip(cells, both, strict=True)]
     sides = np.hstack([(own.alone.low, own.alone.high, own.alone.period) for own in both])
-    return Condensed(columns, groups, index, *_scaled(weights, weights * draw), *sides)
+    return Condensed(columns, groups, index, *in_draws(weights, weights * draw), *sides)

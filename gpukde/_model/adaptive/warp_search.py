@@ -172,8 +172,8 @@ def _edges(ends: Host, cumulative: Host, size: float, bounds: Host) -> tuple[Hos
     It may if its outermost rows are not sparse. It surely does if they reach a declared bound at
     an even pace, neither thinning out nor crowding as they would at a pole.
 
-    Last comes each side's sharpest stretch. It is gentler unless the rows crowd as at a pole, or two
-    close ones would make a false one.
+    Last comes each side's sharpest stretch. It is gentler unless the rows crowd as at a pole, or
+    two close ones would make a false one.
     """
     levels = np.minimum(np.array([1.2, 6, size**0.5, 4 * size**0.5]) / size, [0.1, 0.1, 0.1, 0.4])
     sharpest = np.empty(2)
