@@ -1,6 +1,7 @@
 """Known densities, and the squared Hellinger distance of an estimate from them."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -172,18 +173,25 @@ MORE_SPACE = {
 
 def distance(truth: Truth, pdf: Density) -> float:
     """`½ ∫ (√f - √g)²`. It has no unit, and a tall peak cannot hide a ruined bulk."""
+    x, volumes, masses = _probes(truth)
+    return float(((masses**0.5 - (pdf(x) * volumes) ** 0.5) ** 2).sum() / 2)
+
+
+@cache
+def _probes(truth: Truth) -> tuple[Array, Array, Array]:
+    """Points, the volume that each stands for, and the true mass in it."""
     rng = np.random.default_rng(1)
     x = truth.draw(10_000, rng)
     if x.shape[1] > 1:  # half of the points come from far and wide, where only `pdf` may have mass
         wide = stats.multivariate_t(x.mean(axis=0), np.cov(x.T), df=3)
         x = np.concatenate([x, wide.rvs(len(x), random_state=rng)])
         true = truth.pdf(x)
-        return float(np.mean((true**0.5 - pdf(x) ** 0.5) ** 2 / (true + wide.pdf(x))))
+        volumes = 2 / (len(x) * (true + wide.pdf(x)))
+        return x, volumes, true * volumes
     levels = stats.logistic.cdf(np.linspace(-14, 14, 1500))
     inner = np.concatenate([part.ppf(levels) for _, part in truth.parts])
     outer = np.ptp(inner) * np.geomspace(1e-7, 10, 200)
     even = np.linspace(*np.quantile(x, [0.001, 0.999]), 1000)
     edges = np.unique(np.concatenate([inner.min() - outer, inner, even, inner.max() + outer]))
-    true = np.diff(sum(weight * part.cdf(edges) for weight, part in truth.parts)).clip(0)
-    found = pdf((edges[1:, None] + edges[:-1, None]) / 2) * np.diff(edges)
-    return float(((true**0.5 - found**0.5) ** 2).sum() / 2)
+    masses = np.diff(sum(weight * part.cdf(edges) for weight, part in truth.parts)).clip(0)
+    return (edges[1:, None] + edges[:-1, None]) / 2, np.diff(edges), masses

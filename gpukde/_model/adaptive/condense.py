@@ -20,9 +20,10 @@ from .warp_search import straight
 
 MOST_ROWS = {1: 1 << 15, 2: 1 << 17, 3: 1 << 17}  # brought to the host as they are, by columns
 MOST_WIDE_ROWS = 1 << 16
+MOST_WIDE_VALUES = 1 << 21  # up to which more rows stand for a larger sample, by its cube root
 BINS = 16_381  # a prime, so that round values do not fall on the edges
 HEAVY_BIN = 1 / 512  # the share of the weight at which a bin is looked into
-END_BIN, END_ROWS = 0.05, 5
+END_BIN, ABRUPT_BIN, END_ROWS = 0.05, 0.25, 5
 MOST_ZOOMS = 8
 GRID = {2: 512, 3: 80}  # groups along each axis
 # Even cells are counted ten times as fast. They serve where they are at most so many times as wide
@@ -226,8 +227,12 @@ def _fine_bins(column: Sample, draw: float) -> tuple[Host, Host]:
         after = below + weights.cumsum()
         # Towards either end, a bin is crowded if it holds much of what lies from there outwards.
         outwards = np.minimum(after, whole - after + weights)
-        crowded = (weights > HEAVY_BIN * whole) | (weights > END_BIN * outwards + END_ROWS * draw)
+        heavy, spare = weights > HEAVY_BIN * whole, weights - END_ROWS * draw
+        crowded = heavy | (spare > END_BIN * outwards)
         runs = np.flatnonzero(np.diff(crowded, prepend=False, append=False)).reshape(-1, 2)
+        # Each run costs a pass, which a tail that merely falls fast is not worth.
+        abrupt = np.append(0, (heavy | (spare > ABRUPT_BIN * outwards)).cumsum())
+        runs = runs[abrupt[runs[:, 1]] > abrupt[runs[:, 0]]]
         for first, last in runs if zooms + len(runs) <= MOST_ZOOMS else []:  # more mean rounding
             ends = edges[first], high if last == BINS else np.nextafter(edges[last], -np.inf)
             if last - first == 1:  # perhaps a single value
@@ -270,14 +275,17 @@ def borders_of(column: Column, group: Host, ends: tuple[float, float]) -> Host:
 
 
 def _thinned(sample: Sample, columns: list[Column], draw: float) -> tuple[Host, Host, Host]:
-    """About `MOST_ROWS` rows, chosen by their values alone, with their weights and squares.
+    """A bounded number of rows, chosen by their values alone, with their weights and squares.
 
     A row's chance is in proportion to its weight, which is then divided by that chance (Horvitz
     and Thompson, 1952). Copies of a row are kept or dropped together.
     """
     xp, frames = sample.xp, [_middle_and_unit(column) for column in columns]
     rates = np.random.default_rng(0).uniform(500, 1000, sample.d)
-    certain = float(sample.summary().weight[0]) / most_rows(sample.d)
+    whole, count = float(sample.summary().weight[0]), most_rows(sample.d)
+    if sample.d not in GRID:
+        count = max(count, min(int(np.cbrt(whole / draw * count**2)), MOST_WIDE_VALUES // sample.d))
+    certain = whole / count
 
     def thin(chunk: Chunk) -> Chunk:
         axes = zip(chunk.columns, frames, rates, strict=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpukde_kernels.rows import Host
 
-from .cells import numbered
+from .cells import Cells, numbered
 from .condense import Condensed
 from .form import Adaptive, Component, Kernels, warped_box
 from .guide import Normals
@@ -28,6 +28,7 @@ LEAST_GAIN_AT_CORNER = 4.0  # of edges, where the kernels' noise shows as a hook
 COLLINEAR = 1e-6  # a thickness, over the length; float32 gives a tenth of that
 MOST_DITHER = 0.2  # a lattice's step, in the warped space; a coarser one is rounding
 MOST_KERNELS, MERGED_WITHIN = 4096, 0.3  # in a kernel's widths; a cell holds 0.75% of its variance
+STEPS_ON_ALL_ROWS = 2
 NEW_ROW_SPREAD = 3  # over the rows: how much more variance new rows have than those fitted
 STRAY_ROWS, STRAY_WIDTH = 0.1, 4.0  # one wide kernel, so that no new row is a total surprise
 
@@ -50,6 +51,7 @@ def fit(rows: Condensed, adjust: float = 1.0) -> Adaptive:
         finish, warps = _Finish(search, best), best.warps
         # Few rows cannot tell one guide from another, so a plain estimate takes a share.
         plain = 0.8 / (1 + (rows.size / FEW_ROWS) ** 3) * (rows.size < ENOUGH_ROWS)
+        plain /= 2.0 ** np.isfinite([warp.edges for warp in warps]).sum()  # it makes horns there
         numbers = range(len(best.guide.sums))
         components = [finish.component(k, adjust, mass * (1 - plain)) for k in numbers]
         components += [finish.plain(adjust, mass * plain)] if plain else []
@@ -109,7 +111,6 @@ class _Finish:
     def __init__(self, search: Search, best: Attempt) -> None:
         self.settled = search.settled
         self.rows, self.fitted = search.rows, best.grower.normals(best.guide.sums)
-        self.normals = _simplified(self.fitted, best.warps, WARP_PRICE * search.log_size)
         z, self.blur, _ = search.warped(best.warps)
         self.z = np.hstack(z + search.shifts(best.warps)[:, :, None])  # with their images
         self.least_gain = LEAST_GAIN
@@ -117,6 +118,20 @@ class _Finish:
             self.least_gain = LEAST_GAIN_AT_CORNER if len(z) > 1 else LEAST_GAIN
         elif len(best.guide.sums) > 1 and len(z) <= 3:
             self.least_gain = LEAST_GAIN_IN_MIXTURE
+        self._share_out()
+        if (search.used.step or 1) > 1 and not self.rows.period.any():
+            for _ in range(STEPS_ON_ALL_ROWS):  # of EM, as the search skipped some
+                self.fitted = best.grower.normals(np.array(list(map(self._sums, self.shares))))
+                self._share_out()
+        self.normals = _simplified(self.fitted, best.warps, WARP_PRICE * search.log_size)
+
+    def _sums(self, shares: Host) -> Host:
+        """As the guide keeps them, for a component with these shares of the rows."""
+        weights, squares = shares * self.rows.weights, shares * self.rows.squares
+        whole = Cells.of(self.z, self.blur, weights, squares, np.zeros(len(shares), np.intp))
+        return np.append(whole.moments * whole.weights, whole.squares)
+
+    def _share_out(self) -> None:
         self.whiten = np.linalg.inv(np.linalg.cholesky(self.fitted.covariances))
         heights = np.log(self.fitted.weights) + np.linalg.slogdet(self.whiten)[1]
         logs = np.array(
@@ -219,15 +234,17 @@ def _simplified(normals: Normals, warps: tuple[Warp, ...], price: float) -> Norm
     widths = np.sqrt(np.diagonal(covariances, axis1=1, axis2=2))
     correlations = covariances / widths[:, :, None] / widths[:, None]
     evidence = sizes[:, None, None] * correlations**2
-    doubted = correlations * (evidence > 2 * price)
+    edged = np.array([warp.has_edge for warp in warps])
+    prices = price * (1 + np.outer(edged, edged))  # at a corner, the bend is multiplied
+    doubted = correlations * (evidence > 2 * prices)
     doubted[:, range(len(warps)), range(len(warps))] = 1
     loss = np.linalg.slogdet(doubted)[1] - np.linalg.slogdet(correlations)[1]
     loss += np.trace(np.linalg.pinv(doubted) @ correlations, axis1=1, axis2=2) - len(warps)
-    dropped = (doubted == 0).sum(axis=(1, 2)) / 2
-    sound = (np.linalg.eigvalsh(doubted)[:, 0] > 0) & (sizes * loss / 2 <= price * dropped)
+    saved = (prices * (doubted == 0)).sum(axis=(1, 2)) / 2
+    sound = (np.linalg.eigvalsh(doubted)[:, 0] > 0) & (sizes * loss / 2 <= saved)
     correlations = np.where(sound[:, None, None], doubted, correlations)
     loss = sizes[:, None] * ((means**2 + widths**2 - 1) / 2 - np.log(widths))
-    standard = (loss < 2 * price) & [warp.has_edge for warp in warps]
+    standard = (loss < 2 * price) & edged
     widths = widths * np.sqrt(1 + NEW_ROW_SPREAD / sizes[:, None])
     means, widths = np.where(standard, 0, means), np.where(standard, 1, widths)
     return Normals(weights, means, correlations * widths[:, :, None] * widths[:, None], sizes)

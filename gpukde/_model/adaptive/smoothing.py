@@ -49,6 +49,7 @@ def best_width(points: Points, blur: Host, least_gain: float, smooth: bool) -> t
     _, weights, own, draw = points
     total, shares = own.sum(), own / weights
     others = np.maximum(total - draw, 1e-9 * total)
+    leverage = (rows.own @ rows.draw) / rows.own.sum() ** 2  # of one row on the normal
     coarse = blur > finest**2 / 24
     coarse_weights, coarse_blur = (rows.own - rows.draw)[coarse], blur[coarse]
     best, last = (least_gain, 1.0, 0.0), -np.inf
@@ -58,7 +59,7 @@ def best_width(points: Points, blur: Host, least_gain: float, smooth: bool) -> t
             break
         # The normal was fitted to every row, so leaving one out costs the kernels alone this much.
         a = math.sqrt(1 - width**2)
-        handicap = math.exp(min((a * d + a * a * d * (d + 1) / 2) * (own @ draw) / total**2, 30))
+        handicap = math.exp(min((a * d + a * a * d * (d + 1) / 2) * leverage, 30))
         excess = shares * (np.maximum(sums(width), 0) * handicap / others - 1)
         gains = np.log1p(np.outer(BLENDS, excess)) @ weights
         gains -= BLENDS * (width ** (-min(d, 3) / 2) - 1)  # about the noise in a gain

@@ -22,6 +22,7 @@ INNER_POWERS = np.array([LOGARITHM, 0.5])
 INNER_LEVELS = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
 INNER_SCALES = 2.0 ** np.arange(-3, 2.1, 0.75)  # in spreads
 CUTS = np.r_[np.arange(-2, 2, 0.25), 2, 2.5, 3, 4, 6, 10, 40]  # of a normal; 40 is an exponential
+POLE_ERRORS = 3.0  # standard errors by which rows must crowd; at 1.2, 4% of flat ends got a horn
 REFINED_ROWS = 20_000  # beyond which those tables are too coarse
 MOVES = np.mgrid[-1:2, -1:2, -1:2].reshape(3, -1)  # of a centre, a scale and a power
 # What a choice costs, in parameters. A search over a range is dearer than one estimate.
@@ -180,7 +181,11 @@ def _edges(ends: Host, cumulative: Host, size: float, bounds: Host) -> tuple[Hos
     edges, costs, sure = np.array([-np.inf, np.inf]), np.zeros(2), np.zeros(2, bool)
     for side, end in enumerate(ends[[0, -1]]):
         first, few, near, far = abs(np.interp(abs(side - levels), cumulative, ends) - end)
-        sharpest[side] = (first if far > 5.5 * near else few) / 4
+        pace = far / max(near, 1e-300 * far, 1e-300)  # 4 where the density is level
+        if pace > max(5.5, 4 * math.exp(POLE_ERRORS * (0.75 / (size * levels[2])) ** 0.5)):
+            sharpest[side] = max(first, few * pace**-1.3) / 4  # as if that pace went on
+        else:
+            sharpest[side] = few / 4
         if abs(bounds[side] - end) <= few:
             edges[side], costs[side] = bounds[side], DECLARED_EDGE
             sure[side] = (far - near) / 1.7 < 3 * near < 1.5 * (far - near)
