@@ -137,6 +137,8 @@ MORE_LINE = {
     "smooth comb": normals(
         *((2 ** (5 - k) / 63, (65 - 96 / 2**k) / 21, 32 / 63 / 2**k) for k in range(6))
     ),
+    "shallow valley": normals((0.5, -1, 2 / 3), (0.5, 1, 2 / 3)),
+    "ten humps": normals(*((0.1, k, 0.2) for k in range(10))),
     "two gammas": mixed((0.6, gamma(2)), (0.4, gamma(4, loc=8))),
     "heavy pair": mixed((0.5, stats.t(2, -3)), (0.5, stats.laplace(3, 0.5))),
 }
@@ -162,6 +164,7 @@ MORE_SPACE = {
     "triangle 2-D": chained(stats.beta(2, 1), lambda x: uniform(0, x)),
     "humps by skew": chained(stats.dweibull(3), lognorm(0.7)),
     "towns": scattered(25, 1),
+    "orchard": mixed(*((1 / 64, cloud(divmod(k, 8), 0.2)) for k in range(64))),
     "cube": chained(uniform(), uniform(), uniform()),
     "twist 3-D": chained(norm(), norm(), lambda x, y: norm(x * y, 0.5)),
     "incomes 4-D": exponentiated(cloud([0] * 4, 0.7, 0.6)),

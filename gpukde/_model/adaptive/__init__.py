@@ -8,6 +8,7 @@
     normality    a quick test that spares the search where one normal will do
     search       the warps (proposed by `warp_search`) and the guide, chosen together
     smoothing    the width of the kernels that each normal puts on its rows
+    finish       the components, from the search's result or from plain kernels if those do better
     pool         what a stream keeps, in place of `condense`
     form         the result and its formula, which is all that a reader needs
 

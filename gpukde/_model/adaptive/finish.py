@@ -13,8 +13,8 @@ from .form import Adaptive, Component, Kernels, warped_box
 from .guide import Normals
 from .mirror import mirrored
 from .normality import fitting_normal
-from .search import WARP_PRICE, Attempt, Search
-from .smoothing import BLENDS, Points, best_width
+from .search import MOST_COMPONENTS, WARP_PRICE, Attempt, Search
+from .smoothing import BLENDS, Choice, Points, best_width
 from .warp import LOGARITHM, Warp
 from .warp_search import STRAIGHT
 
@@ -28,7 +28,8 @@ LEAST_GAIN_AT_CORNER = 4.0  # of edges, where the kernels' noise shows as a hook
 COLLINEAR = 1e-6  # a thickness, over the length; float32 gives a tenth of that
 MOST_DITHER = 0.2  # a lattice's step, in the warped space; a coarser one is rounding
 MOST_KERNELS, MERGED_WITHIN = 4096, 0.3  # in a kernel's widths; a cell holds 0.75% of its variance
-STEPS_ON_ALL_ROWS = 2
+SURE_ROWS = 20_000  # with which a guide that stopped growing early has missed no humps
+STEPS_ON_ALL_ROWS = 2  # the first is exact where the normals do not overlap
 NEW_ROW_SPREAD = 3  # over the rows: how much more variance new rows have than those fitted
 STRAY_ROWS, STRAY_WIDTH = 0.1, 4.0  # one wide kernel, so that no new row is a total surprise
 
@@ -47,12 +48,12 @@ def fit(rows: Condensed, adjust: float = 1.0) -> Adaptive:
         shape = adjust**2 * np.eye(len(warps))
         components = [_plain(rows, search.warped(warps)[0], shape, mass)]
     else:
-        best = search.best()
-        finish, warps = _Finish(search, best), best.warps
+        finish = _best_finish(search)
+        warps = finish.warps
         # Few rows cannot tell one guide from another, so a plain estimate takes a share.
         plain = 0.8 / (1 + (rows.size / FEW_ROWS) ** 3) * (rows.size < ENOUGH_ROWS)
         plain /= 2.0 ** np.isfinite([warp.edges for warp in warps]).sum()  # it makes horns there
-        numbers = range(len(best.guide.sums))
+        numbers = range(len(finish.choices))
         components = [finish.component(k, adjust, mass * (1 - plain)) for k in numbers]
         components += [finish.plain(adjust, mass * plain)] if plain else []
     # Beyond an edge the warp has a tail of its own, and a wide kernel would show as a hook.
@@ -68,6 +69,18 @@ def fit(rows: Condensed, adjust: float = 1.0) -> Adaptive:
         bounded = _within_bounds(bounded, warped_box(warps, given.low, given.high), True)
     atoms = tuple(column.values[column.atom] for column in rows.columns)
     return Adaptive(warps, bounded, given.low, given.high, rows.period, given.size, atoms)
+
+
+def _best_finish(search: Search) -> "_Finish":
+    """The search can take many humps for one flat stretch, which plain kernels then beat."""
+    found = _Finish(search, search.best())
+    count = len(found.choices)
+    one_hump = count == 1 and not found.choices[0].blend and not any(w.boxy for w in found.warps)
+    sure = one_hump or (search.rows.size > SURE_ROWS and count < MOST_COMPONENTS / 2)
+    if sure or (plainest := search.plainest()) is None:
+        return found
+    rival = _Finish(search, plainest, thorough=True)
+    return rival if rival.choices[0].blend and rival.score > found.score else found
 
 
 def _collinear(rows: Condensed) -> bool:
@@ -108,8 +121,8 @@ def _standard_normal(size: float) -> Adaptive:
 class _Finish:
     """Turns each normal of the guide into a component of the estimate."""
 
-    def __init__(self, search: Search, best: Attempt) -> None:
-        self.settled = search.settled
+    def __init__(self, search: Search, best: Attempt, thorough: bool = False) -> None:
+        self.warps = best.warps
         self.rows, self.fitted = search.rows, best.grower.normals(best.guide.sums)
         z, self.blur, _ = search.warped(best.warps)
         self.z = np.hstack(z + search.shifts(best.warps)[:, :, None])  # with their images
@@ -124,6 +137,9 @@ class _Finish:
                 self.fitted = best.grower.normals(np.array(list(map(self._sums, self.shares))))
                 self._share_out()
         self.normals = _simplified(self.fitted, best.warps, WARP_PRICE * search.log_size)
+        numbers = range(len(self.shares))
+        self.choices = [self._choice(k, search.settled, thorough) for k in numbers]
+        self.score = search.foreseen(best, self.log_likelihood) + sum(c.gain for c in self.choices)
 
     def _sums(self, shares: Host) -> Host:
         """As the guide keeps them, for a component with these shares of the rows."""
@@ -138,8 +154,11 @@ class _Finish:
             [h - (self._whitened(k, self.z) ** 2).sum(0) / 2 for k, h in enumerate(heights)]
         )
         logs = logs.reshape(-1, len(self.rows.weights))
-        shares = np.exp(np.maximum(logs - logs.max(axis=0), -60))
-        self.shares = (shares / shares.sum(axis=0)).reshape(len(heights), -1)
+        top = logs.max(axis=0)
+        shares = np.exp(np.maximum(logs - top, -60))
+        total = shares.sum(axis=0)
+        self.shares = (shares / total).reshape(len(heights), -1)
+        self.log_likelihood = self.rows.weights @ (top + np.log(total / self.fitted.weights.sum()))
 
     @cached_property
     def _dither(self) -> Host:
@@ -158,16 +177,23 @@ class _Finish:
         shape = adjust**2 * (shape + 0.3 * np.eye(len(shape)))
         return _plain(self.rows, self.z[:, : len(self.rows.weights)], shape, mass)
 
-    def component(self, k: int, adjust: float, mass: float) -> Component:
-        weight, mean, covariance, size = (part[k] for part in self.normals)
-        d, weight = len(mean), mass * weight / self.normals.weights.sum()
+    def _rows_of(self, k: int) -> tuple[Host, Host, Host]:
+        """A component's rows, their places, and its shares of them."""
         near = np.flatnonzero(self.shares[k] >= LEAST_SHARE * self.shares[k].max())
-        row, z, shares = near % len(self.rows.weights), self.z[:, near], self.shares[k, near]
+        return near % len(self.rows.weights), self.z[:, near], self.shares[k, near]
+
+    def _choice(self, k: int, smooth: bool, thorough: bool) -> Choice:
+        row, z, shares = self._rows_of(k)
         weights = self.rows.weights[row]
         own, draw = shares * weights, shares * self.rows.squares[row] / weights
         blur = (self.blur[:, row] * (self.whiten[k] ** 2).sum(axis=0)[:, None]).max(axis=0)
         points = Points(self._whitened(k, z + self._dither[:, row]), weights, own, draw)
-        width, blend = best_width(points, blur, self.least_gain, self.settled)
+        return best_width(points, blur, self.least_gain, smooth, thorough)
+
+    def component(self, k: int, adjust: float, mass: float) -> Component:
+        weight, mean, covariance, size = (part[k] for part in self.normals)
+        d, weight = len(mean), mass * weight / self.normals.weights.sum()
+        _, width, blend = self.choices[k]
         # What `adjust` acts on: a wide kernel stands for a smooth shape, and is not itself a blur.
         usual = min(width, size ** (-1 / (d + 4)))
         if adjust < 1:
@@ -176,7 +202,8 @@ class _Finish:
         normal = Kernels(mean[None], np.array([weight * (1 - blend)]), (1 + extra) * covariance)
         if not blend:
             return Component(normal, size=size)
-        pull = (1 - width**2) ** 0.5
+        row, z, shares = self._rows_of(k)
+        pull, own = (1 - width**2) ** 0.5, shares * self.rows.weights[row]
         centres, own = mean + pull * (z.T - mean), own * (weight * blend / own.sum())
         detail = Kernels(centres, own, (width**2 + extra) * covariance)
         detail, one_draw = _merged(detail, _one_draw(self.rows)[row])

@@ -20,6 +20,9 @@ from .warp_search import Proposal, propose, straight
 # The price of a parameter, in log-likelihood per log of the rows; BIC's is 0.5. On the scoreboard
 # the guide's did better at 0.4 than at 0.3 or 0.5, and a warp's mattered little from 0.2 to 0.5.
 GUIDE_PRICE, WARP_PRICE = 0.4, 0.35
+# The log-likelihood by which a parameter flatters a fit; Akaike's is 1. A sharp end is fitted to a
+# row or two. The warps' were chosen at 200 rows, on the scoreboard and Marron and Wand's mixtures.
+GUIDE_OPTIMISM, BEND_OPTIMISM, END_OPTIMISM = 1.0, 0.5, 1.5
 ATOM_WIDTH = 0.003  # in the warped space
 MOST_BLUR = 0.1  # next to an edge, the slope is too steep to say how far a stretch reaches
 MOST_PATTERNS = 8  # of point masses across the columns, that start as components
@@ -135,6 +138,19 @@ class Search:
         if best is not winner or len(best.guide.sums) >= RACED:
             best = self._grown(best, MOST_COMPONENTS)
         return best._replace(guide=best.grower.pruned(best.guide))
+
+    def plainest(self) -> Attempt | None:
+        """One normal on the plain warps, where kernels alone could do better than the search."""
+        if self.patches is None or self.d > 3 or len(self.start) > 1:
+            return None
+        return self._begun(tuple(axis[2] for axis in self.proposals), self.start)
+
+    def foreseen(self, attempt: Attempt, fitted: float) -> float:
+        """From a log-likelihood of the warped rows, the one to expect of as many new rows."""
+        fitted += self.rows.size * self.warped(attempt.warps)[2]
+        parameters = len(attempt.guide.sums) * (self.d + 1) * (self.d + 2) / 2
+        warps = (cost * (END_OPTIMISM if w.boxy else BEND_OPTIMISM) for w, cost in attempt.choice)
+        return fitted - GUIDE_OPTIMISM * parameters - sum(warps)
 
     def _around_humps(self, best: Attempt) -> Attempt:
         """On a line, try the warp that suits what is left without the humps in the middle."""

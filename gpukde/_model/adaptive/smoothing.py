@@ -13,11 +13,13 @@ import numpy as np
 
 from gpukde_kernels.rows import Host
 
-WIDTHS = 0.85 * 0.7 ** np.arange(14)
+WIDTHS = 0.85 * 0.7 ** np.arange(18)
 BLENDS = np.array([0.5, 0.8, 0.98])  # the kernels' share; the normal keeps the rest, and the tails
 REACH = 5.5  # standard deviations that a component's lattice spans each way
 MOST_NODES = {1: 256, 2: 96, 3: 40}  # along each axis
 SMOOTH_NODES = 80
+FINER = {1: 4, 2: 3}  # times as many, where a thorough search ends at the finest width
+NEAR_DRAW = 0.7  # a gain for which a thorough search does not give up a wider kernel
 MOST_COMPARED = 1024  # rows, where there are too many columns for a lattice
 
 
@@ -33,19 +35,47 @@ class Points(NamedTuple):
 Sums = Callable[[float], Host]  # for a width: the kernels' sum over the normal, less a draw's own
 
 
-def best_width(points: Points, blur: Host, least_gain: float, smooth: bool) -> tuple[float, float]:
+class Choice(NamedTuple):
+    gain: float  # in leave-one-out log-likelihood, over the normal alone
+    width: float
+    blend: float
+
+
+def best_width(
+    points: Points, blur: Host, least_gain: float, smooth: bool = False, thorough: bool = False
+) -> Choice:
     """A width and a blend, by the leave-one-out likelihood of the whole estimate.
 
     `blur` is each row's variance from rounding, along the axis where it is most. The blend is 0 if
     the kernels gain no more than `least_gain` over the normal alone. `smooth` rows are known to
-    have no fine detail.
+    have no fine detail. A `thorough` search looks for detail that wider kernels give no hint of.
     """
-    d, rows = len(points.t), points
-    points, sums, finest = (
-        _on_lattice(points, SMOOTH_NODES if smooth else MOST_NODES[d])
-        if d in MOST_NODES
-        else _in_pairs(points)
-    )
+    d = len(points.t)
+    if d not in MOST_NODES:
+        return _best_of(points, blur, least_gain, *_in_pairs(points), False)
+    blur = blur * 4 if thorough else blur  # or favoured digits would pass for detail
+    most = SMOOTH_NODES if smooth else MOST_NODES[d]
+    size = int(np.clip(16 * points.own.sum() ** (1 / (d + 2)), 24, most))
+    reach = min(abs(points.t).max(), REACH) if thorough else REACH
+    *lattice, finest = _on_lattice(points, size, reach)
+    best = _best_of(points, blur, least_gain, *lattice, finest, thorough)
+    if thorough and best.width < 1.5 * finest and d in FINER:
+        finer = _on_lattice(points, FINER[d] * size, reach)
+        best = _best_of(points, blur, least_gain, *finer, thorough)
+    return best
+
+
+def _best_of(
+    rows: Points,
+    blur: Host,
+    least_gain: float,
+    points: Points,
+    sums: Sums,
+    finest: float,
+    thorough: bool,
+) -> Choice:
+    """`points` stand for the rows."""
+    d = len(rows.t)
     _, weights, own, draw = points
     total, shares = own.sum(), own / weights
     others = np.maximum(total - draw, 1e-9 * total)
@@ -63,11 +93,12 @@ def best_width(points: Points, blur: Host, least_gain: float, smooth: bool) -> t
         excess = shares * (np.maximum(sums(width), 0) * handicap / others - 1)
         gains = np.log1p(np.outer(BLENDS, excess)) @ weights
         gains -= BLENDS * (width ** (-min(d, 3) / 2) - 1)  # about the noise in a gain
-        best = max(best, (gains.max(), width, BLENDS[gains.argmax()]))
-        if gains.max() < min(last, best[0] - 2):
+        if gains.max() > best[0] + NEAR_DRAW * thorough:
+            best = gains.max(), width, BLENDS[gains.argmax()]
+        if gains.max() < min(last, best[0] - 2) and not thorough:
             break
         last = gains.max()
-    return float(best[1]), float(best[2])
+    return Choice(*map(float, best)) if best[2] else Choice(0.0, 1.0, 0.0)
 
 
 def _log_ratio(products: Host, squares: Host, width: float, d: int) -> Host:
@@ -76,15 +107,14 @@ def _log_ratio(products: Host, squares: Host, width: float, d: int) -> Host:
     return (a / width**2) * (products - a / 2 * squares) - d * math.log(width)
 
 
-def _on_lattice(points: Points, most: int) -> tuple[Points, Sums, float]:
+def _on_lattice(points: Points, size: int, reach: float) -> tuple[Points, Sums, float]:
     """The kernel is a product over the axes. Also returns the finest width that the bins allow."""
     t, weights, own, draw = points
     d = len(t)
-    size = int(np.clip(16 * own.sum() ** (1 / (d + 2)), 24, most))
-    step = 2 * REACH / (size - 1)
+    step = 2 * reach / (size - 1)
     # Bins add a twelfth of their square to the variance, which is scaled away here.
-    nodes = (np.arange(size) * step - REACH) / math.sqrt(1 + step**2 / 12)
-    index = np.rint((t.clip(-REACH, REACH) + REACH) / step).astype(np.intp)
+    nodes = (np.arange(size) * step - reach) / math.sqrt(1 + step**2 / 12)
+    index = np.rint((t.clip(-reach, reach) + reach) / step).astype(np.intp)
     place = np.ravel_multi_index(tuple(index), (size,) * d)
     binned = np.bincount(place, own, size**d)
     filled = np.flatnonzero(binned)

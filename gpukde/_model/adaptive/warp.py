@@ -54,6 +54,11 @@ class Warp(NamedTuple):
     def has_edge(self) -> bool:
         return self.beyond > 0
 
+    @property
+    def boxy(self) -> bool:
+        """Whether it suits a density that ends abruptly: at an edge, or on both sides."""
+        return self.has_edge or len(self.centres) > 1
+
     @np.errstate(divide="ignore")
     def forward(self, x: Host) -> tuple[Host, Host]:
         """`T(x)` and `log T'(x)`."""

@@ -1,0 +1,84 @@
+"""Inputs that once misled the adaptive fit, through the public calls."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import gpukde
+from gpukde._model.adaptive import condense, search
+
+from .test_adaptive_fit import fitted, sample_of
+
+rng = np.random.default_rng
+
+
+@pytest.mark.parametrize(("rows", "seed"), [(100, 0), (100, 3), (100, 18), (200, 28), (500, 0)])
+def test_a_flat_square_has_no_horns(rows, seed):
+    x = rng(seed).random((rows, 2))
+    (left, bottom), (right, top) = x.min(axis=0), x.max(axis=0)
+    assert gpukde.KDE(x).pdf([[left, bottom], [left, top], [right, bottom], [right, top]]).max() < 2
+
+
+def test_evenly_spaced_rows_are_flat():
+    assert gpukde.KDE(np.arange(100.0)).pdf(np.arange(100)) == pytest.approx(0.01, rel=0.05)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_value_at_a_declared_bound(seed):
+    kde = gpukde.KDE(rng(seed).beta(1, 3, 2000), bounds=(0, 1))
+    assert kde.pdf([0.0]) == pytest.approx(3, rel=0.2)
+    assert (np.diff(kde.pdf(np.linspace(0.1, 0.95, 200))) < 0).all()
+
+
+def test_heaped_values_make_no_needles():
+    r = rng(0)
+    x = r.normal(25, 6, 1000)
+    x = np.where(r.random(1000) < 0.7, x.round(), x.round(1))
+    points = np.linspace(15, 35, 401)
+    assert gpukde.KDE(x).pdf(points) == pytest.approx(stats.norm(25, 6).pdf(points), rel=0.2)
+
+
+@pytest.mark.parametrize("d", [1, 3])
+def test_the_mode_of_flags_is_the_commonest_row(d):
+    assert gpukde.mode(rng(0).random((500, d)) > 0.7) == pytest.approx(0, abs=1e-3)
+
+
+def test_the_grid_of_collinear_columns_adds_up():
+    z = rng(0).normal(size=2000)
+    grid = gpukde.density(np.c_[z, 1.8 * z + 32])
+    cell = np.prod([axis[1] - axis[0] for axis in grid.axes])
+    assert grid.values.sum() * cell == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize(("humps", "rows"), [(10, 200), (40, 2000)])
+def test_a_row_of_humps_is_not_taken_for_a_flat_stretch(humps, rows):
+    r = rng(0)
+    kde, tops = gpukde.KDE(r.normal(r.integers(humps, size=rows), 0.2)), np.arange(humps)
+    assert kde.pdf(tops).mean() > 3 * kde.pdf(tops + 0.5).mean()
+
+
+def test_a_shallow_valley_shows_in_a_small_sample():
+    r = rng(0)
+    low, middle, high = gpukde.KDE(r.normal(r.choice([-1, 1], 200), 0.6)).pdf([-1, 0, 1])
+    assert middle < 0.8 * min(low, high)
+
+
+def test_three_blobs_in_twenty_columns_keep_their_width():
+    r = rng(1)
+    kde = gpukde.KDE(r.uniform(-10, 10, (3, 20)).repeat(100, axis=0) + r.normal(size=(300, 20)))
+    assert len(kde.modes()) == 3
+    assert kde.bandwidth == pytest.approx(1, rel=0.3)
+
+
+def test_more_rows_stand_for_a_larger_wide_sample(monkeypatch):
+    monkeypatch.setitem(condense.__globals__, "MOST_WIDE_ROWS", 500)
+    table = condense(sample_of(rng(0).normal(size=(32_000, 4))), None)
+    assert table.size == pytest.approx(2000, rel=0.1)
+
+
+def test_rows_that_the_search_skips_still_place_the_normals(monkeypatch):
+    monkeypatch.setattr(search, "MOST_MOMENTS", 25 * 300)
+    x = rng(0).normal(size=(3000, 4))
+    estimate = fitted(x)
+    centre = estimate.back(estimate.components[0].normal.centres.T)
+    assert centre.ravel() == pytest.approx(x.mean(axis=0), abs=1e-3)
