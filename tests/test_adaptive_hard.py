@@ -57,10 +57,16 @@ def test_a_row_of_humps_is_not_taken_for_a_flat_stretch(humps, rows):
     assert kde.pdf(tops).mean() > 3 * kde.pdf(tops + 0.5).mean()
 
 
-def test_a_shallow_valley_shows_in_a_small_sample():
-    r = rng(0)
-    low, middle, high = gpukde.KDE(r.normal(r.choice([-1, 1], 200), 0.6)).pdf([-1, 0, 1])
-    assert middle < 0.8 * min(low, high)
+def test_a_shallow_valley_in_few_rows_is_about_as_well_drawn_as_by_the_fixed_rule():
+    x, errors = np.linspace(-5, 5, 501), {"auto": 0, "fixed": 0}
+    truth = stats.norm([[-1], [1]], 2 / 3).pdf(x).mean(axis=0)
+    for r in map(rng, range(6)):
+        rows = r.normal(r.choice([-1, 1], 200), 2 / 3)
+        for rule in errors:
+            errors[rule] += (
+                (gpukde.KDE(rows, bandwidth=rule).pdf(x) ** 0.5 - truth**0.5) ** 2
+            ).sum()
+    assert errors["auto"] < 1.25 * errors["fixed"]
 
 
 def test_three_blobs_in_twenty_columns_keep_their_width():

@@ -32,7 +32,10 @@ class Points(NamedTuple):
     draw: Host  # its part of one draw's weight, which must not vouch for itself
 
 
-Sums = Callable[[float], Host]  # for a width: the kernels' sum over the normal, less a draw's own
+class Scorer(NamedTuple):
+    points: Points  # that stand for the rows
+    sums: Callable[[float], Host]  # by width: the kernels' sum over the normal, less a draw's own
+    finest: float  # the least width that it can score
 
 
 class Choice(NamedTuple):
@@ -52,30 +55,21 @@ def best_width(
     """
     d = len(points.t)
     if d not in MOST_NODES:
-        return _best_of(points, blur, least_gain, *_in_pairs(points), False)
+        return _best_of(points, blur, least_gain, _in_pairs(points), False)
     blur = blur * 4 if thorough else blur  # or favoured digits would pass for detail
     most = SMOOTH_NODES if smooth else MOST_NODES[d]
     size = int(np.clip(16 * points.own.sum() ** (1 / (d + 2)), 24, most))
     reach = min(abs(points.t).max(), REACH) if thorough else REACH
-    *lattice, finest = _on_lattice(points, size, reach)
-    best = _best_of(points, blur, least_gain, *lattice, finest, thorough)
-    if thorough and best.width < 1.5 * finest and d in FINER:
+    lattice = _on_lattice(points, size, reach)
+    best = _best_of(points, blur, least_gain, lattice, thorough)
+    if thorough and best.width < 1.5 * lattice.finest and d in FINER:
         finer = _on_lattice(points, FINER[d] * size, reach)
-        best = _best_of(points, blur, least_gain, *finer, thorough)
+        best = _best_of(points, blur, least_gain, finer, thorough)
     return best
 
 
-def _best_of(
-    rows: Points,
-    blur: Host,
-    least_gain: float,
-    points: Points,
-    sums: Sums,
-    finest: float,
-    thorough: bool,
-) -> Choice:
-    """`points` stand for the rows."""
-    d = len(rows.t)
+def _best_of(rows: Points, blur: Host, least_gain: float, scorer: Scorer, thorough: bool) -> Choice:
+    d, (points, sums, finest) = len(rows.t), scorer
     _, weights, own, draw = points
     total, shares = own.sum(), own / weights
     others = np.maximum(total - draw, 1e-9 * total)
@@ -107,8 +101,8 @@ def _log_ratio(products: Host, squares: Host, width: float, d: int) -> Host:
     return (a / width**2) * (products - a / 2 * squares) - d * math.log(width)
 
 
-def _on_lattice(points: Points, size: int, reach: float) -> tuple[Points, Sums, float]:
-    """The kernel is a product over the axes. Also returns the finest width that the bins allow."""
+def _on_lattice(points: Points, size: int, reach: float) -> Scorer:
+    """The kernel is a product over the axes."""
     t, weights, own, draw = points
     d = len(t)
     step = 2 * reach / (size - 1)
@@ -135,10 +129,10 @@ def _on_lattice(points: Points, size: int, reach: float) -> tuple[Points, Sums, 
         itself = draw + moved / width**2
         return values.ravel()[filled] - itself * np.exp(_log_ratio(radius, 2 * radius, width, d))
 
-    return Points(at, np.bincount(place, weights)[filled], own_part, draw), sums, 0.9 * step
+    return Scorer(Points(at, np.bincount(place, weights)[filled], own_part, draw), sums, 0.9 * step)
 
 
-def _in_pairs(points: Points) -> tuple[Points, Sums, float]:
+def _in_pairs(points: Points) -> Scorer:
     stride = 1 + len(points.own) // MOST_COMPARED
     t, _, own, draw = points = Points(*(part[..., ::stride] for part in points))
     radius = (t**2).sum(axis=0)
@@ -149,4 +143,4 @@ def _in_pairs(points: Points) -> tuple[Points, Sums, float]:
         terms[np.diag_indices(len(own))] *= 1 - draw / own
         return terms @ own
 
-    return points, sums, 0.1
+    return Scorer(points, sums, 0.1)
