@@ -30,6 +30,12 @@ def test_the_value_at_a_declared_bound(seed):
     assert (np.diff(kde.pdf(np.linspace(0.1, 0.95, 200))) < 0).all()
 
 
+@pytest.mark.parametrize("seed", [6, 18, 28])
+def test_the_value_at_a_declared_corner(seed):
+    x = np.c_[abs(rng(seed).normal(size=2000)), rng(seed + 50).exponential(size=2000)]
+    assert gpukde.KDE(x, bounds=[(0, None)] * 2).pdf([[0, 0]]) == pytest.approx(0.8, rel=0.2)
+
+
 def test_heaped_values_make_no_needles():
     r = rng(0)
     x = r.normal(25, 6, 1000)

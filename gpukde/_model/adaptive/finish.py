@@ -80,7 +80,9 @@ def _best_finish(search: Search) -> "_Finish":
     if sure or (plainest := search.plainest()) is None:
         return found
     rival = _Finish(search, plainest, thorough=True)
-    return rival if rival.choices[0].blend and rival.score > found.score else found
+    # At a corner of declared bounds, noise that wins a near draw would show as a hook.
+    margin = 2 * LEAST_GAIN_AT_CORNER * (sum(warp.has_edge for warp in rival.warps) > 1)
+    return rival if rival.choices[0].blend and rival.score > found.score + margin else found
 
 
 def _collinear(rows: Condensed) -> bool:
