@@ -65,6 +65,7 @@ class Fit:
                 self.sample.squares = twin
         self.options = options.without_rows() if copy else options
         self.covariance: Host | None = None
+        self._usable: Host
         self._estimate: Density | None
         self._values: Host | None = None  # of the axes that have only one
         with self.working():
@@ -97,7 +98,7 @@ class Fit:
             self.covariance = self.covariance * options.adjust**2
         self.bandwidth = np.where(empty[:, None], np.nan, self.bandwidth * options.adjust)
         self.bandwidth = self.sphere.checked(self.bandwidth) if self.sphere else self.bandwidth
-        self._usable = ~np.isnan(self.bandwidth).any(axis=1)
+        self._usable = ~np.isnan(self.bandwidth.sum(axis=1))
         self._estimate = self._estimate_of(self._usable, self.bandwidth)
 
     def _adapt(self, empty: Host) -> None:
@@ -147,7 +148,7 @@ class Fit:
         if usable.all():
             return
         member = int(np.argmin(usable))
-        constant: Host = (
+        constant: Any = (
             [] if self._values is None else np.flatnonzero(~np.isnan(self._values[member]))
         )
         if self.sample.summary().weight[member] == 0:
@@ -211,7 +212,7 @@ class Fit:
         values = np.full(self.bandwidth.shape, np.nan) if self._values is None else self._values
         known, result = ~np.isnan(values), values.copy()
         standing = np.where(known, self._stand_in(values), self.bandwidth)
-        partly = ~np.isnan(standing).any(axis=1) & ~known.all(axis=1) & ~self._usable
+        partly: Any = ~np.isnan(standing).any(axis=1) & ~known.all(axis=1) & ~self._usable
         if not (quietly and self.layout.batch):
             self.check(self._usable | partly | known.all(axis=1))
         if self._estimate is not None:
@@ -300,16 +301,16 @@ def grid_of(
     lower, upper = ends or (None, None)
     groups = None if layout.groups is None else layout.groups.copy()
     labels = groups if layout.columns is None else layout.columns
-    bandwidth = layout.widths(bandwidth.copy())
+    widths = layout.widths(bandwidth.copy())
     if outlines := estimate.outlines():
         own = spread_out(np.arange(len(outlines), dtype=float))
         outlines = [None if np.isnan(member) else outlines[int(member)] for member in own]
     radius = estimate.sphere.radius if isinstance(estimate, SphereDensity) else None
     more = lower, upper, outlines, Frame(layout.clocks, radius, extent is not None)
-    return Grid(axes, values, bandwidth, mass, plan, groups, layout.names, labels, *more)
+    return Grid(axes, values, widths, mass, plan, groups, layout.names, labels, *more)
 
 
-def _scatter(xp: Any, array: Array, where: Array, filler: Any = np.nan) -> Array:
+def _scatter(xp: Any, array: Array, where: Array, filler: Any = np.nan) -> Any:
     result = xp.full((len(where), *array.shape[1:]), filler)
     result[where] = array
     return result

@@ -4,7 +4,7 @@ import math
 from contextlib import AbstractContextManager, nullcontext
 from datetime import date, timedelta
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class Table(NamedTuple):
 
     columns: tuple[Array, ...]
     shape: tuple[int, ...]  # as the caller gave it
-    masked: Array | None  # per row
+    masked: Any  # a NumPy array or None, with an entry per row
     names: tuple[str, ...] | None
     integers: tuple[bool, ...] = ()  # per column, even if missing values made floats of it
     zones: tuple[Any, ...] = ()  # per column, if columns may hold dates and durations
@@ -151,7 +151,7 @@ def _with_times(table: Table, holders: Any, what: str) -> Table:
         if column.dtype.kind == "O" and holds_times(column):
             columns[j], zones[j] = times_from_objects(column, what)
         elif column.dtype.kind == "O":
-            columns[j] = numbers(column, what)
+            columns[j] = on_host(numbers(column, what))
         elif table.masked is not None:
             columns[j] = np.where(table.masked, np.array("NaT", column.dtype), column)
     return table._replace(columns=tuple(columns), zones=tuple(zones))
@@ -162,7 +162,9 @@ def with_clocks(table: Table) -> tuple[Table, Clocks]:
     if not table.zones:
         return table, ()
     pairs = list(zip(table.columns, table.zones, strict=True))
-    clocks = tuple(Clock.of(x, zone) if x.dtype.kind in "mM" else None for x, zone in pairs)
+    clocks = tuple(
+        Clock.of(on_host(x), zone) if x.dtype.kind in "mM" else None for x, zone in pairs
+    )
     days = (in_days(*pair, clock, "x") for pair, clock in zip(pairs, clocks, strict=True))
     return table._replace(columns=tuple(days), zones=()), clocks
 
@@ -205,7 +207,9 @@ def read_weights(
 
 
 def on_host(array: Array) -> Host:
-    return array if isinstance(array, np.ndarray | np.generic) else load("cuda").to_host(array)
+    if isinstance(array, np.ndarray | np.generic):
+        return cast(Host, array)
+    return load("cuda").to_host(array)
 
 
 def beside(array: Array, other: Array) -> Array:

@@ -126,7 +126,7 @@ class BlockSample(pieces.PiecedSample):
         return on_host(values)
 
     @staticmethod
-    def _add_each(one: tuple[Host, ...], other: tuple[Host, ...]) -> tuple[Host, ...]:
+    def _add_each(one: tuple[Array, ...], other: tuple[Array, ...]) -> tuple[Array, ...]:
         return tuple(map(operator.add, one, other))
 
     def gathered(self) -> Sample:

@@ -39,7 +39,7 @@ def distinct_cells(member: Host, cells: Host) -> tuple[Host, Host, Host]:
     return keys, _a_place_of_each(np, which, len(keys)), which
 
 
-def group_by_cell(cells: Sequence[Array], xp: Any = np) -> tuple[Array, Array]:
+def group_by_cell(cells: Sequence[Array] | Array, xp: Any = np) -> tuple[Any, Any]:
     """Of whole numbers, one array per axis: a row in each cell, and the cell of each row."""
     rows = len(cells[0])
     ends = [(float(x.min()), float(x.max())) for x in cells] if rows else [(0, np.inf)]
@@ -54,7 +54,7 @@ def group_by_cell(cells: Sequence[Array], xp: Any = np) -> tuple[Array, Array]:
     return _a_place_of_each(xp, which, int(ranks[-1])), which
 
 
-def _a_place_of_each(xp: Any, which: Array, count: int) -> Array:
+def _a_place_of_each(xp: Any, which: Array, count: int) -> Any:
     places = xp.empty(count, np.int64)
     places[which] = xp.arange(len(which))
     return places

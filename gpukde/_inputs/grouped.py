@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpukde_kernels.progress import in_steps
-from gpukde_kernels.rows import Host, Rows
+from gpukde_kernels.rows import Array, Host, Rows
 
 from . import pieces
 from .groups import DENSE_RANGE, Census, encode, places_among, sort_by_code
@@ -59,7 +59,7 @@ def _span_of_integers(groups: Any) -> range | None:
 
 
 def _encoded(
-    groups: Any, weights: Host | None, parts: list[slice], nan_policy: str
+    groups: Any, weights: Array | None, parts: list[slice], nan_policy: str
 ) -> tuple[Host, Host]:
     """As `encode`, but in the narrowest type, and with the labels last."""
     codes, seen, census = np.empty(len(groups), np.int8), [], None
@@ -78,7 +78,7 @@ def _encoded(
     return codes, labels
 
 
-def _offsets(keys: Host, low: int) -> Host:
+def _offsets(keys: Array, low: int) -> Array:
     return np.subtract(keys, low, dtype=np.int64) if low else keys.astype(np.int64, copy=False)
 
 

@@ -146,6 +146,7 @@ class PiecedSample(Sample):
             return self._to_merge(values), *tally
 
         lattices = 2 + 2 * PORTION_CELLS // (self.members * math.prod(how[0]))
+        tally: list[Any]
         values, *tally = self._source.reduce(spread, self._add_each, min(lattices, MOST_THREADS))
         return self.backend.asarray(values), Tally(*tally)
 
@@ -253,7 +254,7 @@ def with_moves(sample: Sample, moves: Moves, growth: float) -> Sample:
     sample, step = in_pieces(sample, 1 + growth), partial(_and_images, moves, growth)
     if isinstance(sample, PiecedSample):
         like = sample.backend.images(sample._empty().rows, moves, 0)
-        counts = np.int64(sample.counts * (1 + growth))
+        counts = (sample.counts * (1 + growth)).astype(np.int64)
         return sample.then(step, like, counts, partial(_box_with_images, moves))
     both = sample.rows, sample.backend.images(sample.rows, moves, growth)
     return sample.collect([Chunk.join(sample.xp, [rows.as_chunk(sample.backend) for rows in both])])

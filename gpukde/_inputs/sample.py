@@ -259,11 +259,11 @@ class Sample:
 
     def standardized(self, origin: Host, unit: Host) -> "Sample":
         """A copy that holds `(x − origin) / unit`; both are `(members, d)`."""
-        origin, unit = self.backend.asarray(origin), self.backend.asarray(unit)
+        shift, scale = self.backend.asarray(origin), self.backend.asarray(unit)
 
         def change(chunk: Chunk) -> Chunk:
             m, columns = chunk.member, enumerate(chunk.columns)
-            return chunk._replace(columns=[(x - origin[m, j]) / unit[m, j] for j, x in columns])
+            return chunk._replace(columns=[(x - shift[m, j]) / scale[m, j] for j, x in columns])
 
         return self.transform(change)
 

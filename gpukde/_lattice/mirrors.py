@@ -32,11 +32,11 @@ MARGIN = 1.5  # kept at first, so that few rows fail the check in `settled`
 GAP = 3  # tiles before each zone, so that none holds parts of two
 
 
-def _step(distance: Host, nodes: float) -> Host:
+def _step(distance: Host | float, nodes: float) -> Host:
     return 2 * np.exp(distance / 2) / nodes
 
 
-def _kink(distance: Host) -> Host:
+def _kink(distance: Host | float) -> Host:
     """The most by which a height's slope can jump, for a kink at this distance."""
     return np.exp(-(distance**2) / 2) / np.maximum(distance, FIRST_KINK)
 

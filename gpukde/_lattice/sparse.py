@@ -90,10 +90,10 @@ def _read(
 ) -> tuple[Tiles, list[Host]]:
     """The crowded tiles, and the loose rows."""
     backend, xp, binned = block.backend, block.xp, tiling.tiles(owners, places)
-    origin, width, crowds = map(backend.asarray, (origin, width, cell_keys(owners, places.T)))
+    start, unit, crowds = map(backend.asarray, (origin, width, cell_keys(owners, places.T)))
     loose, crowded = [np.empty((block.d + 2, 0))], []
     for columns, weights, member in block.chunks():
-        local = [(x - origin[member, j]) / width[member, j] for j, x in enumerate(columns)]
+        local = [(x - start[member, j]) / unit[member, j] for j, x in enumerate(columns)]
         tiles = [xp.floor(x / tiling.side) for x in local]
         crowd = look_up(crowds, cell_keys(member, tiles, xp), xp)
         few = xp.flatnonzero(crowd < 0)

@@ -138,7 +138,7 @@ class Stream(NamedTuple):
         places = np.floor(placed / tiling.side)
         some, tile = group_by_cell(places)
         own = self.tiles.corner.T // tiling.cells
-        there = np.isin(*(cell_keys(np.zeros(1), part) for part in (places[:, some], own)))
+        there = np.isin(cell_keys(np.zeros(1), places[:, some]), cell_keys(np.zeros(1), own))
         near = abs(places[:, some]).max(axis=0) < FARTHEST_TILE
         chosen = ((there | (np.bincount(tile) >= crowd)) & near)[tile]
         if self.mirrors is not None:

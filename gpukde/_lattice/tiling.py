@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpukde_kernels.interface import Lattice
-from gpukde_kernels.rows import Chunk, Host, Rows
+from gpukde_kernels.rows import Array, Chunk, Host, Rows
 
 from .._inputs.sample import Sample
 from .._model.kernels import GAUSSIAN
@@ -47,7 +47,7 @@ class Tiling(NamedTuple):
             values = np.zeros((len(places), 1, *[self.nodes()] * self.d))
         return Tiles(self.lattice, member, places.astype(np.int64) * self.cells, values)
 
-    def stack(self, columns: list[Host], places: list[Host], number: Host) -> list[Host]:
+    def stack(self, columns: list[Array], places: list[Array], number: Array) -> list[Array]:
         """Rows moved to where their tile, of this `number`, lies in a stack of tiles."""
         moved = [x - place * self.side for x, place in zip(columns, places, strict=True)]
         moved[0] += number * (self.nodes() / self.binning.density)

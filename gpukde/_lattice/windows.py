@@ -1,6 +1,6 @@
 """Where samples are dense enough for a lattice to pay, when one over all of them would not."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -69,7 +69,7 @@ def busy_region(
     inside = sample.summarize((low, high))
     if guide is None:
         low, high = inside.low, inside.high
-    whole = ((low <= summary.low) & (high >= summary.high)).all(axis=1)
+    whole: Any = ((low <= summary.low) & (high >= summary.high)).all(axis=1)
     window_low = np.maximum(low - 2 * reach * width, np.minimum(summary.low, high))
     window_high = np.minimum(high + 2 * reach * width, np.maximum(summary.high, window_low))
     rest = np.maximum(summary.weight - inside.weight, 0)
@@ -110,7 +110,7 @@ def _worthwhile(probes: Host, weights: Host, sides: Host, step: Host, worth: Hos
 
 def _busiest(probes: Host, weights: Host, sides: Host) -> Window:
     """A box of at most these sides: twice the one around the heaviest group of probes."""
-    near = (abs(probes[:, :, None] - probes[:, None]) <= sides[:, None, None] / 2).all(axis=3)
+    near: Any = (abs(probes[:, :, None] - probes[:, None]) <= sides[:, None, None] / 2).all(axis=3)
     members = np.arange(len(probes))
     heaviest = np.einsum("mab,mb->ma", near, weights).argmax(axis=1)
     group, centre = near[members, heaviest, :, None], probes[members, heaviest]
@@ -127,4 +127,4 @@ def rounding(window: Window) -> Host:
 
 def too_far_out(window: Window, width: Host, tol: float) -> Host:
     """The members whose window lies where float64 cannot place a lattice to within the error."""
-    return (rounding(window) > 0.1 * tol * width).any(axis=1)
+    return np.asarray((rounding(window) > 0.1 * tol * width).any(axis=1))

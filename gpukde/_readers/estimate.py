@@ -243,7 +243,9 @@ class Estimate(Reader):
             if self._few_beside_the_rows(sizes):
                 nodes = _GaussNodes(low, high, tuple(map(int, sizes.max(axis=0))))
                 weights = [nodes.weights(axis) for axis in range(self.sample.d)]
-                return contract(self.sample.backend, self.grid_of_points(nodes, None)[0], weights)
+                return contract(
+                    self.sample.backend, self.grid_of_points(nodes, np.empty(0))[0], weights
+                )
         return shear.mass_inside(self.plain, extent)
 
     def mode(self) -> Host:

@@ -65,7 +65,7 @@ class Grid:
     ) -> "Grid":
         """Of 1-D batches of one size, whose members go to these of `p` places. Others are NaN."""
 
-        def join(parts: list[Array]) -> Array:
+        def join(parts: Sequence[Array]) -> Any:
             whole = np.full_like(parts[0], np.nan, shape=(p, *parts[0].shape[1:]))
             for own, part in zip(places, parts, strict=True):
                 whole[own] = part

@@ -97,7 +97,7 @@ def contours(canvas: Canvas, sheet: Sheet, masses: Sequence[float], kind: str, s
     (line,) = ax.plot([], [], **_without(style, ("cmap", *(_OF_A_FILL if filled else ()))))
     depth = np.arange(1, len(levels) + 1) / len(levels)
     if cmap is None:
-        colours: Host = [to_rgba(line.get_color())] * len(levels)
+        colours: Any = [to_rgba(line.get_color())] * len(levels)
     else:
         colours = matplotlib.colormaps.get_cmap(cmap)(0.15 + 0.7 * depth)
         line.set_color(colours[-1])

@@ -7,7 +7,7 @@ moments are two matrix products. One column at a time is halved, doubled, made n
 import numpy as np
 
 from gpukde_kernels.progress import report
-from gpukde_kernels.rows import Host
+from gpukde_kernels.rows import Array, Host
 
 from .left_out import LeftOut
 from .lines import lines_from_sums
@@ -55,7 +55,7 @@ class _Trials:
         terms = np.vstack([linear, x[larger] * x[smaller]]) * self.weights
         terms = np.vstack([terms, linear * self.products])
 
-        def fit_at(h: Host, place: Host | None) -> Host:
+        def fit_at(h: Host, place: Array | None) -> Array:
             t = x / h[:, None]
             half, ones = -0.5 * (t * t).sum(axis=0), np.ones(x.shape[1])
             some = slice(None) if place is None else place
@@ -65,7 +65,9 @@ class _Trials:
             return self._left_out.without_own(np.array(lines.outputs()), place)
 
         ladder = Ladder(self.widest[used], self._row_weight, np.array([MIN_ROWS]))
-        return self._left_out.losses(ladder.climb(np, fit_at, bandwidth[used]).whole()[0])
+        return np.asarray(
+            self._left_out.losses(ladder.climb(np, fit_at, bandwidth[used]).whole()[0])
+        )
 
 
 def bandwidth_per_column(window: FixedWindow, pairs: Pairs, widest: Host) -> Host:

@@ -1,8 +1,10 @@
 """Local fits with a compact kernel in one dimension, from running sums."""
 
+from typing import Any
+
 import numpy as np
 
-from gpukde_kernels.rows import Array
+from gpukde_kernels.rows import Array, Host
 
 from .._inputs.sample import Sample
 from .._model.tables import tabulate
@@ -25,7 +27,7 @@ def fit_running(window: FixedWindow, pairs: Pairs, u: Array) -> Array:
     def summed(weights: Array | None, power: int, times: int = 1) -> tuple[Array, float]:
         """Under the kernel, multiplied by itself to this many `times`; and the error."""
 
-        def term(v: Array) -> Array:
+        def term(v: Host) -> Any:
             heights = kernel.heights(np, 0.0, v * piece, 1.0)
             return heights**times * (-v * piece * kernel.scale) ** power
 

@@ -220,7 +220,7 @@ class Smoother:
             step, sizes = WIDEST_GRID * self._scale() / np.maximum(least, 16), least
         return default_nodes(x, step, sizes, limits, np.zeros(x.d, bool))
 
-    def _nearest_y(self, points: Host) -> Host:
+    def _nearest_y(self, points: Host) -> Any:
         """The mean y of the nearest rows, for the estimator that must answer everywhere."""
         x = self._x
         with x.working():

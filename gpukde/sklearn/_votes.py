@@ -94,8 +94,8 @@ class VotingClassifier(ClassifierMixin, BaseEstimator, ABC):
         if sample.rows.weights is not None:
             codes = codes[sample.rows.weights > 0]
         with self._working():
-            codes, counts = sample.backend.asarray(codes), as_counts(sample.xp, weights)
-        return Labelled(columns, codes, weights, sample.backend_name, counts)
+            labels, counts = sample.backend.asarray(codes), as_counts(sample.xp, weights)
+        return Labelled(columns, labels, weights, sample.backend_name, counts)
 
     def _working(self) -> AbstractContextManager[None]:
         return working(self._backend_name, self._like)

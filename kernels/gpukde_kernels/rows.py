@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .arrays import Array as Array
+from .arrays import Host as Host
 from .progress import in_steps
-
-Array = Any  # a NumPy or a CuPy array
-Host = Any  # always a NumPy array
 
 
 def total(counts: Host) -> int:

@@ -73,7 +73,8 @@ class Terrain(NamedTuple):
             going = going if arrived is None else going & ~arrived(points)
             if not going.any():
                 break
-            points, each, strides, before = (a[going] for a in (points, each, strides, before))
+            points, each = points[going], each[going]
+            strides, before = strides[going], before[going]
             logs = self.logs(points[:, None] + offsets)
             uphill = 1e3 * (logs[:, 1:] - logs[:, :1])
             if bounded:

@@ -8,6 +8,7 @@ finds it. Points are in bandwidths, in the field's own coordinates.
 import itertools
 import math
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -40,7 +41,7 @@ def search_field(
     backend, density, (members, d) = load(backend_name), field.binning.density, spans.shape
     low, high = np.zeros(spans.shape), spans
     if limits is not None:  # nodes lie on the limits, where the gradient need not vanish
-        inside = ((low <= limits[1]) & (high >= limits[0])).all(axis=1)
+        inside: Any = ((low <= limits[1]) & (high >= limits[0])).all(axis=1)
         low, high = (np.clip(side, *limits) for side in (low, high))
         high = np.where(inside[:, None], high, low)
     sizes = [int(span * density) + 2 for span in (high - low).max(axis=0).tolist()]
@@ -59,10 +60,10 @@ def search_field(
     member, index = np.divmod(found, math.prod(sizes))
     starts = low[member] + step[member] * np.array(np.unravel_index(index, sizes)).T
     if backend.xp is not np:  # only the surroundings of the starts come to the host
-        present, first = np.unique(member, return_index=True)
+        present, heads = np.unique(member, return_index=True)
         nodes, box = (starts - field.lattice.origin[member]) * density, np.zeros((2, members, d))
-        box[0, present] = np.minimum.reduceat(nodes, first) - STRAYED_CELLS
-        box[1, present] = np.maximum.reduceat(nodes, first) + STRAYED_CELLS
+        box[0, present] = np.minimum.reduceat(nodes, heads) - STRAYED_CELLS
+        box[1, present] = np.maximum.reduceat(nodes, heads) + STRAYED_CELLS
         field = field.cropped(backend, *box).on_host(backend)
     log_heights = partial(field.log_heights, backend_name)
     for start in in_steps(range(0, len(found), STARTS_AT_ONCE)):

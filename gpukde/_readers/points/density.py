@@ -62,7 +62,7 @@ class PointDensity:
 
     def density(self, queries: Queries, log: bool) -> Array:
         backend, xp = self.mixture.sample.backend, self.mixture.sample.xp
-        gain = self.mixture.log_gain()
+        gain: Array = self.mixture.log_gain()
         gain = float(gain[0]) if len(gain) == 1 else backend.asarray(gain.repeat(queries.counts))
         if (result := self._heights(queries, log)) is None:
             logs = self.exact_logs(queries, log) + gain

@@ -54,8 +54,8 @@ def exact_logs(mixture: Mixture, origin: Host | None = None) -> Callable[..., Ho
         if origin is not None:
             points = origin[member, None] + points * mixture.width[member, None]
         count, each, d = points.shape
-        slack = None if slack is None else move(slack.repeat(each))
-        logs, _ = all_rows(mixture, move(points.reshape(-1, d)), member.repeat(each), None, slack)
+        spare = None if slack is None else move(slack.repeat(each))
+        logs, _ = all_rows(mixture, move(points.reshape(-1, d)), member.repeat(each), None, spare)
         return mixture.sample.backend.to_host(logs).reshape(count, each)
 
     return log_heights

@@ -6,7 +6,7 @@ import operator
 import numpy as np
 
 from ..progress import PIECE_NANOSECONDS
-from ..rows import Host, Rows
+from ..rows import Array, Host, Rows
 from .compiler import entry
 from .simd import address, at, pointer, prefetch
 from .source import BLOCK, aligned, convert, data, describe, read, workspace
@@ -15,7 +15,7 @@ from .threads import over_range, threads_for
 ROW_NANOSECONDS = 3
 
 
-def arrange(rows: Rows, codes: Host, members: int) -> Rows:
+def arrange(rows: Rows, codes: Array, members: int) -> Rows:
     codes, nanoseconds = np.require(codes, np.int64, "C"), len(codes) * ROW_NANOSECONDS
     threads = threads_for(nanoseconds)
     parts = threads * max(1, nanoseconds // threads // PIECE_NANOSECONDS)
@@ -44,7 +44,7 @@ def arrange(rows: Rows, codes: Host, members: int) -> Rows:
     over_range(parts, nanoseconds, scatter)
     arranged = iter(out[:, : starts[0, -1]])
 
-    def typed(like: Host) -> Host:
+    def typed(like: Array) -> Array:
         """Narrow floats stay narrow, as a bound is checked to the precision of their type."""
         narrow = like.dtype.kind == "f" and like.itemsize < 8
         return next(arranged).astype(like.dtype.newbyteorder("=") if narrow else float, copy=False)

@@ -7,14 +7,14 @@ import numpy as np
 
 from ..edges import BINS, LOW, MARGIN, SCALE, SHIFT, START, frames_and_ends, padded_shape, unpadded
 from ..interface import Tally
-from ..rows import Host, Rows
+from ..rows import Array, Host, Rows
 from .compiler import Pointer, entry, inlined, step
 from .simd import at, integers, prefetch
 from .source import BLOCK, aligned, data, describe, over_rows, read, screen, workspace
 from .spread import GROUP, PRIVATE_CELLS
 
 
-def count(rows: Rows, edges: Sequence[Host]) -> tuple[Host, Tally]:
+def count(rows: Rows, edges: Sequence[Host]) -> tuple[Array, Tally]:
     shape, channels = padded_shape(edges), 1 + len(rows.columns) - len(edges)
     cells, size = math.prod(shape), int(rows.counts.sum())
     frames, ends = frames_and_ends(edges)

@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from ..progress import PIECE_NANOSECONDS, listener
-from ..rows import Host, Rows, total
+from ..rows import Array, Host, Rows, total
 from ..settings import blas_threads, single_threaded
 from .compiler import Count, Pointer, count, inlined, step, summing
 from .simd import at, load_every, pointer, store
@@ -31,7 +31,7 @@ def readable(rows: Rows) -> bool:
     return all(map(_readable, arrays))
 
 
-def _readable(array: Host) -> bool:
+def _readable(array: Array) -> bool:
     return array.dtype in _READABLE and array.flags.aligned
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from weakref import WeakValueDictionary
 
 import cupy
@@ -112,7 +112,7 @@ def asarray(array: Any) -> Array:
 
 
 def to_host(array: Array) -> Host:
-    return array.get() if isinstance(array, cupy.ndarray) else array
+    return array.get() if isinstance(array, cupy.ndarray) else cast(Host, array)
 
 
 def upload(*arrays: Host) -> list[Array]:

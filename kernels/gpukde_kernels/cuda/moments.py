@@ -5,12 +5,23 @@ from typing import NamedTuple
 
 from numpy import float32, float64, int32
 
-from ..interface import Summary
 from .compiler import device, reinterpret
 from .launch import Pointer
 from .narrow import STRIP, fma, greater
 
 WIDE_BATCH = 8  # rows that a thread has in flight, in float64
+
+
+class Totals(NamedTuple):
+    """The fields of a `Summary`, for one axis of one thread's rows."""
+
+    weight: float
+    bad: float
+    squared_weight: float
+    low: float
+    high: float
+    mean: float
+    scatter: float
 
 
 class Running(NamedTuple):
@@ -68,15 +79,15 @@ def add_narrow(total: Running, x: Pointer, count: int, low: float32, high: float
 
 
 @device
-def summary_of(total: Running, bad: int, low: float, high: float) -> Summary:
+def summary_of(total: Running, bad: int, low: float, high: float) -> Totals:
     count = float64(total.size)
     shift = total.gaps / count if total.size else 0.0
     scatter = max(total.squares - shift * total.gaps, 0.0)
-    return Summary(count, float64(bad), count, low, high, total.centre + shift, scatter)
+    return Totals(count, float64(bad), count, low, high, total.centre + shift, scatter)
 
 
 @device
-def wide_moments(x: Pointer, w: Pointer, bad: float) -> Summary:
+def wide_moments(x: Pointer, w: Pointer, bad: float) -> Totals:
     weight = squared_weight = moment = scatter = 0.0
     low, high = math.inf, -math.inf
     for k in range(WIDE_BATCH):
@@ -89,17 +100,17 @@ def wide_moments(x: Pointer, w: Pointer, bad: float) -> Summary:
     for k in range(WIDE_BATCH):
         if w[k] > 0:
             scatter += w[k] * (x[k] - mean) * (x[k] - mean)
-    return Summary(weight, bad, squared_weight, low, high, mean, scatter)
+    return Totals(weight, bad, squared_weight, low, high, mean, scatter)
 
 
 @device
-def merge(a: Summary, b: Summary) -> Summary:
+def merge(a: Totals, b: Totals) -> Totals:
     """The update of Chan, Golub and LeVeque (1979)."""
     if a.weight < b.weight:  # moving from the heavier mean keeps a far, light row from rounding it
         a, b = b, a
     weight, gap = a.weight + b.weight, b.mean - a.mean
     move = gap * (b.weight / weight) if b.weight > 0 else 0.0
-    return Summary(
+    return Totals(
         weight,
         a.bad + b.bad,
         a.squared_weight + b.squared_weight,

@@ -98,7 +98,7 @@ def by_tile(
     members, earlier, each = np.unique(tasks[:, 0], return_index=True, return_counts=True)
     slots = np.arange(len(tasks)) + np.repeat(earlier * (tiles - 1), each)
     heads = np.r_[(earlier[:, None] * tiles + each[:, None] * np.arange(tiles)).ravel(), -1]
-    table, heads, members = upload(np.c_[tasks, slots, each.repeat(each)], heads, members)
+    table, firsts, owners = upload(np.c_[tasks, slots, each.repeat(each)], heads, members)
 
     words = record_words(len(source.axes), single, source.weights.size > 0)
     records, counts = cupy.empty((total, words), int64), cupy.zeros(len(tasks) * tiles + 1, int64)
@@ -111,10 +111,10 @@ def by_tile(
     def column(offset: int, itemsize: int) -> Column:
         return Column(records.data.ptr + offset, 8 * words, total, itemsize)
 
-    size, starts = 4 if single else 8, places[heads]
+    size, starts = 4 if single else 8, places[firsts]
     axes = tuple(axis._replace(column=column(j * size, size)) for j, axis in enumerate(source.axes))
     weights = column(8 * words - 8, 8) if source.weights.size else source.weights
-    segments = Segments(starts, starts, members, len(starts) - 1, tiles)
+    segments = Segments(starts, starts, owners, len(starts) - 1, tiles)
     return source._replace(axes=axes, weights=weights), segments, records
 
 

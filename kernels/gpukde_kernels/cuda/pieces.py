@@ -13,7 +13,7 @@ import cupy
 import numpy as np
 
 from ..progress import report
-from ..rows import Array, Host, Rows
+from ..rows import Array, Rows
 from ..settings import most_threads
 from .gpu import asarray, limits
 
@@ -90,7 +90,7 @@ class _Buffer:
         # CuPy's pool hands out memory that queued kernels may still be using.
         self.free = cupy.cuda.get_current_stream().record()
 
-    def fill(self, arrays: list[Host], pool: ThreadPoolExecutor, copying: Any) -> list[Array]:
+    def fill(self, arrays: list[Array], pool: ThreadPoolExecutor, copying: Any) -> list[Array]:
         count = len(arrays[0])
         step = -(-count // COPY_THREADS)
 

@@ -4,7 +4,7 @@ Both ways add a large number to a position, which leaves its node in the low bit
 nothing needs converting, and one unsigned comparison refuses far, infinite and NaN rows alike.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import float32, float64, int32, int64, uint32, uint64
@@ -57,7 +57,7 @@ def single_frames(lattice: Lattice, shape: tuple[int, ...], width: int) -> Host 
     whole, fraction = np.divmod((anchor - origin) / step + 1 - 0.5 * width, 1)
     if not ((abs(whole) + shape < 2**22) & (step > 1e-25) & (step < 1e25)).all():
         return None
-    entries = [anchor, scale, 1 / step - scale, fraction, whole + ROUNDER, whole]
+    entries: list[Any] = [anchor, scale, 1 / step - scale, fraction, whole + ROUNDER, whole]
     return np.stack(entries, -1).astype(float32)
 
 

@@ -33,7 +33,16 @@ from .compiler import (
 )
 from .gpu import upload
 from .launch import Kernel, Pointer
-from .moments import WIDE_BATCH, Running, add_narrow, exact_pivot, merge, summary_of, wide_moments
+from .moments import (
+    WIDE_BATCH,
+    Running,
+    Totals,
+    add_narrow,
+    exact_pivot,
+    merge,
+    summary_of,
+    wide_moments,
+)
 from .narrow import STRIP, count_ones, fma, greater, greatest, least, lesser
 from .pieces import pieces
 from .tasks import Tasks, share_out, turns, walk
@@ -199,7 +208,7 @@ def summarize_wide(source: Source, tasks: Tasks, out: Pointer) -> None:
     seat = _seat(source, tasks)
     column, row, left = column_at(source.columns, seat.axis), seat.row, seat.left
     sides, weighted = _sides(source, seat.member, seat.axis), source.weights.size > 0
-    total = Summary(0.0, 0.0, 0.0, math.inf, -math.inf, 0.0, 0.0)
+    total = Totals(0.0, 0.0, 0.0, math.inf, -math.inf, 0.0, 0.0)
     bits, weight_bits = registers(int64), registers(int64)
     x, w = registers(float64), registers(float64)
     while _anyone(source, left > 0):
@@ -286,7 +295,7 @@ def _marks(
 
 
 @device
-def _finish(source: Source, tasks: Tasks, seat: Seat, total: Summary, out: Pointer) -> None:
+def _finish(source: Source, tasks: Tasks, seat: Seat, total: Totals, out: Pointer) -> None:
     board, half = shared(float64), tasks.lanes // 2
     while half:
         if half <= seat.lane < 2 * half:
@@ -301,14 +310,14 @@ def _finish(source: Source, tasks: Tasks, seat: Seat, total: Summary, out: Point
 
 
 @device
-def _store(out: Pointer, index: int, summary: Summary) -> None:
+def _store(out: Pointer, index: int, summary: Totals) -> None:
     for field in range(FIELDS):
         out[index * FIELDS + field] = summary[field]
 
 
 @device
-def _fetch(board: Pointer, index: int) -> Summary:
+def _fetch(board: Pointer, index: int) -> Totals:
     i = index * FIELDS
-    return Summary(
+    return Totals(
         board[i], board[i + 1], board[i + 2], board[i + 3], board[i + 4], board[i + 5], board[i + 6]
     )

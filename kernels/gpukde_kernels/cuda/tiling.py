@@ -6,7 +6,7 @@ node, so the whole patch lies in that tile.
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .gpu import PLAIN_SHARED_BYTES, limits
 
@@ -30,7 +30,7 @@ class Tiling(NamedTuple):
     def tiles(self) -> int:
         return math.prod(self.counts)
 
-    def repays(self, rows: float, patch: float) -> bool:
+    def repays(self, rows: Any, patch: float) -> Any:
         """For a member of this many rows, which may be an array."""
         return (rows >= LEAST_ROWS) & (rows * patch >= self.tiles * math.prod(self.spans))
 

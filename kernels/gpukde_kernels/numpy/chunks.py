@@ -6,7 +6,7 @@ import numpy as np
 
 from ..host import OnHost
 from ..progress import report
-from ..rows import Chunk, Host, Rows, total
+from ..rows import Array, Chunk, Host, Rows, total
 
 SIZE = 1 << 14
 
@@ -17,7 +17,7 @@ def chunks(rows: Rows, size: int = SIZE) -> Iterator[Chunk]:
         yield chunk
 
 
-def add_by_member(totals: Host, member: Host, amounts: Host) -> None:
+def add_by_member(totals: Array, member: Array, amounts: Array) -> None:
     if isinstance(member, int):
         totals[member] += amounts.sum()
     else:

@@ -7,12 +7,12 @@ import numpy as np
 
 from ..edges import BINS, LOW, MARGIN, SCALE, SHIFT, START, frames_and_ends, padded_shape, unpadded
 from ..interface import Tally
-from ..rows import Host, Rows
+from ..rows import Array, Host, Rows
 from .chunks import SIZE, chunks, present
 
 
 @np.errstate(all="ignore")
-def count(rows: Rows, edges: Sequence[Host]) -> tuple[Host, Tally]:
+def count(rows: Rows, edges: Sequence[Host]) -> tuple[Array, Tally]:
     d, shape = len(edges), padded_shape(edges)
     frames, ends = frames_and_ends(edges)
     cells = np.zeros((1 + len(rows.columns) - d, math.prod(shape)))
@@ -28,14 +28,14 @@ def count(rows: Rows, edges: Sequence[Host]) -> tuple[Host, Tally]:
     return unpadded(cells.T, shape), Tally(weight + cells[0].sum(), bad)
 
 
-def _add(cells: Host, index: Host, amounts: Host | None) -> None:
+def _add(cells: Array, index: Array, amounts: Array | None) -> None:
     if len(cells) < len(index):
         cells += np.bincount(index, amounts, len(cells))
     else:
         np.add.at(cells, index, 1.0 if amounts is None else amounts)
 
 
-def _bins(x: Host, frame: Host, ends: Host) -> Host:
+def _bins(x: Array, frame: Array, ends: Array) -> Array:
     bins, shift, margin, start = (int(frame[entry]) for entry in (BINS, SHIFT, MARGIN, START))
     one, ends = 1 << shift, ends[start : start + bins + 1]
     if margin >= one:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..interface import Lattice
-from ..rows import Chunk, Host
+from ..rows import Array, Chunk, Host
 
 
 def horner(coefficients: Host, t: Host) -> Host:
@@ -19,8 +19,8 @@ def horner(coefficients: Host, t: Host) -> Host:
 
 
 def locate(
-    chunk: Chunk, lattice: Lattice, shape: tuple[int, ...], table: Host
-) -> tuple[Host, Chunk, Host, list[Host]]:
+    chunk: Chunk, lattice: Lattice, shape: tuple[int, ...], table: Array
+) -> tuple[Array, Chunk, Array, list[Host]]:
     """Which rows are inside; and for those: themselves, their first cell, and shares per axis."""
     width = table.shape[1]
     inside = np.ones(len(chunk.columns[0]), bool)
@@ -41,8 +41,8 @@ def locate(
 
 
 def patch(
-    shares: Sequence[Host], shape: tuple[int, ...], amount: Host | None = None, offset: int = 0
-) -> Iterator[tuple[int, Host]]:
+    shares: Sequence[Array], shape: tuple[int, ...], amount: Array | None = None, offset: int = 0
+) -> Iterator[tuple[int, Array]]:
     """Each node of a row's patch: its offset from the first, and `amount` times its shares."""
     for k, share in enumerate(shares[0]):
         product = share if amount is None else amount * share

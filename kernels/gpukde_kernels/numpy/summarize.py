@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..interface import Summary
-from ..rows import Chunk, Host, Rows
+from ..rows import Array, Chunk, Host, Rows
 from ..summaries import absorb, empty_summary
 from .chunks import SIZE, chunks, present
 
@@ -32,7 +32,7 @@ def _summarize_chunk(chunk: Chunk) -> tuple[Host, Summary]:
     edges = np.concatenate([[0], (member[1:] != member[:-1]).nonzero()[0] + 1, [size]])
     starts, counts = edges[:-1], edges[1:] - edges[:-1]
 
-    def total(values: Host) -> Host:
+    def total(values: Array) -> Host:
         return np.add.reduceat(values if weights is None else values * weights, starts, axis=-1)
 
     weight = counts + 0.0 if weights is None else np.add.reduceat(weights, starts)
