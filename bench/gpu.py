@@ -180,12 +180,13 @@ def time_rules(machine: Machine, d: int) -> Findings:
     x = machine.sample(machine.rows, d)
     found: Findings = {"x.sum(), ms": machine.milliseconds(x.sum)}
     for name, call in {
+        "default": partial(gpukde.density, x),
         "fixed": partial(gpukde.density, x, bandwidth="fixed"),
         "Scott": partial(gpukde.density, x, bandwidth="scott"),
     }.items():
         found[f"{name}, plan"] = str(call().plan)
         found[f"{name} / x.sum()"] = machine.milliseconds(call) / found["x.sum(), ms"]
-    return found | {"targets": {1: "6 and 4", 2: "12 and 10"}[d]}
+    return found | {"targets": {1: "6, none and 4", 2: "12, none and 10"}[d]}
 
 
 def time_peer(machine: Machine, d: int) -> Findings:

@@ -238,7 +238,8 @@ class KDE:
     def probability(self, low: Any = None, high: Any = None) -> Any:
         """The mass in the box from `low` to `high`, within `tol`.
 
-        Each is a number or one per axis, and None or an infinity leaves a side open.
+        Each is a number or one per axis, and None or an infinity leaves a side open. On a
+        periodic axis, a `high` below `low` makes the box cross the seam.
         """
         fit = self._fit
         with fit.working():
@@ -252,6 +253,9 @@ class KDE:
                 )
                 for side, name, end in ((low, "low", -np.inf), (high, "high", np.inf))
             ]
+            if fit.support is not None:
+                crossing = fit.support.periodic & (box[0] > box[1])
+                box[1] = np.where(crossing, box[0] + (box[1] - box[0]) % fit.support.period, box[1])
             if (box[0] > box[1]).any():
                 raise ValueError(f"low must not be above high, but they are {low!r} and {high!r}")
             sides = np.tile(np.array(box)[:, None], (1, estimate.sample.members, 1))

@@ -82,3 +82,15 @@ def test_a_region_holds_its_mass_and_is_higher_than_the_rest(column, support, ma
     points = np.linspace(-4 if column == 1 else 0, 2 * np.pi, 2000)
     inside, heights = region.ravel().searchsorted(points, "right") % 2 == 1, exact.pdf(points)
     assert heights[inside].min() > 0.98 * heights[:-1][~inside[:-1]].max()
+
+
+def test_a_marginal_under_bounds_leaves_out_omitted_rows():
+    x = abs(np.random.default_rng(0).normal(size=(50, 2)))
+    options = {"bandwidth": 0.3, "bounds": (0, None), "nan_policy": "omit"}
+    clean, held = (gpukde.KDE(rows, **options) for rows in (x, np.r_[x, [[np.nan, 1]]]))
+    assert held.marginal(1).pdf(0.5) == pytest.approx(clean.marginal(1).pdf(0.5))
+
+
+def test_a_box_from_late_to_early_crosses_the_seam():
+    kde = gpukde.KDE([23.0, 1.0, 12.0], bandwidth=0.1, period=24)
+    assert kde.probability(22, 2) == pytest.approx(2 / 3, abs=1e-3)

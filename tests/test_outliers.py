@@ -36,7 +36,7 @@ def test_a_constant_column_changes_no_label_until_it_changes():
     assert (
         model.fit_predict(wider) == KernelDensity(bounds=[(-20, 20), None]).fit_predict(rows)
     ).all()
-    assert model.predict([[0, 7, 0], [0, 20, 0]]).tolist() == [1, -1]
+    assert model.predict([[0, 7, 0], [0, 7.5, 0]]).tolist() == [1, -1]
     assert (model.sample(5, 0)[:, 1] == 7).all()
 
 
@@ -50,3 +50,19 @@ def test_masked_rows_and_a_bad_contamination():
     ).all()
     with pytest.raises(ValueError, match="contamination"):
         KernelDensity(contamination=0.7).fit(X)
+
+
+@pytest.mark.parametrize("zeros", [0, 0.8])
+def test_the_default_flags_next_to_nothing_in_clean_data(zeros):
+    rows = np.random.default_rng(0).random((2000, 2))
+    assert (KernelDensity().fit_predict(rows[:, :1] * (rows[:, 1:] >= zeros)) < 0).mean() < 0.003
+
+
+def test_copies_of_unequal_weight_get_one_label_and_bounds_go_by_name():
+    frame = pytest.importorskip("pandas").DataFrame(
+        abs(np.tile(X[:100, :2], (2, 1))), columns=["a", "b"]
+    )
+    model = KernelDensity(0.3, contamination=0.1, bounds={"b": (0, None)})
+    labels = model.fit_predict(frame, sample_weight=np.random.default_rng(0).random(200))
+    assert (labels == model.predict(frame)).all()
+    assert np.isinf(model.score_samples(frame[:1].assign(b=-1.0))).all()

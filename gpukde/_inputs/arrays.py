@@ -21,7 +21,9 @@ _INSTEAD = {
     "m": f"durations; pass numbers, such as t / np.timedelta64(1, 's'). {_TAKE_TIMES}",
     "c": "complex numbers; pass np.column_stack([z.real, z.imag])",
     "V": "records; pass np.column_stack of the numeric fields",
-    **dict.fromkeys("SUT", "text; pass numbers, and pass labels as groups="),
+    **dict.fromkeys(
+        "SUT", "text; pass numbers or dates, and labels as groups= where the call has that"
+    ),
 }
 
 

@@ -214,7 +214,7 @@ def _frame_blocks(x: Any, extras: dict[str, Any]) -> list[Any]:
         if extra is not None:
             if not (is_dask(extra) and hasattr(extra, "to_frame")):
                 raise TypeError(
-                    f"with a Dask data frame, {name} must be a column of the same frame"
+                    f"with a Dask data frame, {name} must be a single column of the same frame"
                 )
             x = x.assign(**{f"gpukde {name}": extra})
     return x.to_delayed()

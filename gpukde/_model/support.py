@@ -46,8 +46,10 @@ class Support(NamedTuple):
         if beyond.any():
             axis = int(beyond.argmax())
             ends = [layout.shown(end[axis], axis) for end in (low, high, least, most)]
+            outside = (summary.low[:, axis] < low[axis]) | (summary.high[:, axis] > high[axis])
+            where = layout.member(int(outside.argmax())) if layout.columns else f"axis {axis}"
             raise ValueError(
-                f"x has samples outside the bounds ({ends[0]}, {ends[1]}) of axis {axis}: "
+                f"x has samples outside the bounds ({ends[0]}, {ends[1]}) of {where}: "
                 f"they range from {ends[2]} to {ends[3]}"
             )
         centred = (least < 0) & (np.maximum(-least, most) <= period / 2 * (1 + margin))

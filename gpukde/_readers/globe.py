@@ -20,7 +20,7 @@ from .._model.support import Support
 from .bands import plain_noise
 from .basins.find import FINEST_TOL
 from .basins.terrain import Terrain, significances
-from .basins.walks import Walks
+from .basins.walks import MASS_DRAWS, Walks
 from .density import USUAL_PROMINENCE, Reader
 from .grids.binned import Gridded
 from .grids.extent import PADDING, Nodes, default_size
@@ -202,6 +202,7 @@ class SphereModes:
         self.densities = np.exp(logs + surface.log_gain)
         rows = np.exp(logs) * (estimate.sample.effective_size() / estimate.sample.summary().weight)
         self.significances = significances(rows, self._walks.saddles, 2)
+        draws = draws[:: len(draws) // MASS_DRAWS]
         labels = self._walks.label(draws / self._width)
         self.masses = np.bincount(labels, minlength=len(logs)) / len(draws)
 

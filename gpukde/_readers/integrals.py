@@ -68,7 +68,8 @@ def integrated_out(estimate: Estimate, kept: list[int]) -> Sample:
     share = _confined_shares(estimate, estimate.domain()[0], dropped)
 
     def reweighted(chunk: Chunk) -> Chunk:
-        weights = share(chunk)
+        # An absent row may hold anything.
+        weights = share(chunk._replace(columns=list(map(sample.xp.nan_to_num, chunk.columns))))
         if chunk.weights is not None:
             weights = sample.xp.where(chunk.weights > 0, weights * chunk.weights, 0.0)
         return Chunk([chunk.columns[axis] for axis in kept], weights, chunk.member)

@@ -35,7 +35,8 @@ def plot_grid(
     check_choice(f"kind, in {d}-D,", kind, KINDS.get(d, (kind,)))
     batch = grid.values.shape[:-d]
     count, style = math.prod(batch), normalize_kwargs(style, Line2D)
-    labels = [str(label) for label in (range(count) if grid.labels is None else grid.labels)]
+    names = range(count) if grid.labels is None else grid.labels
+    labels = [", ".join(map(str, one)) if isinstance(one, tuple) else str(one) for one in names]
     if kind == "panels" or np.ndim(ax):
         return _panels(grid, ax, labels, masses, kind, log, style)
     if kind == "heat" and count > 1:
@@ -100,6 +101,8 @@ def _side_by_side(
     for place, (sheet, look) in enumerate(zip(sheets, looks, strict=True)):
         if sheet is not None:
             draw(canvas, sheet, place, top, look | {"linestyle": style.get("linestyle", "-")})
+    if axis is ax.xaxis and sum(map(len, labels)) > 50:  # letters that fit across a usual plot
+        axis.set_tick_params(labelrotation=90)
     axis.set_ticks(sign * np.arange(len(labels)), [one.replace("$", r"\$") for one in labels])
 
 

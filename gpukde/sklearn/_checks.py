@@ -3,6 +3,7 @@
 By themselves they would drop masks, and pair series by position.
 """
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,8 +20,8 @@ from gpukde_kernels.rows import Host
 from .._backends import on_gpu
 from .._inputs.arrays import numbers, on_host, read_table
 from .._inputs.groups import host_labels, is_missing
-from .._inputs.holders import frame_columns, is_dask, is_dataset, off_gpu, plain
-from .._inputs.labels import aligned, column_names, columns_last, per_column, places_of
+from .._inputs.holders import frame_columns, is_dask, is_dataset, is_xarray, off_gpu, plain
+from .._inputs.labels import aligned, by_key, column_names, columns_last, per_column, places_of
 
 
 class Paired(NamedTuple):
@@ -126,5 +127,8 @@ def checked_options(estimator: Any) -> dict[str, Any]:
     """The parameters, with labelled ones in the order of the fitted columns."""
     options = estimator.get_params()
     for name in options.keys() & {"bandwidth", "bounds", "period"}:
-        options[name] = per_column(options[name], estimator._columns, name)
+        if isinstance(option := options[name], Mapping) and not is_xarray(option):
+            d = estimator.n_features_in_
+            option = by_key(option, estimator._columns, d, name, optional=name != "bandwidth")
+        options[name] = per_column(option, estimator._columns, name)
     return options

@@ -15,7 +15,9 @@ from .._kde import KDE
 from ._checks import checked_options, checked_points, checked_unlabelled, paired
 from ._varying import kde_of_varying
 
-FAR_OUT = 3.0  # interquartile ranges below the lower quartile (Tukey 1977, section 2D)
+# With "auto", outliers lie this far below the scores' lowest tenth: in interquartile ranges, as in
+# Tukey's fences, and at least this factor in density, as a flat density's scores are all alike.
+FAR_OUT, LEAST_FALL = 3.0, 20.0
 
 
 class KernelDensity(DensityMixin, BaseEstimator):
@@ -31,13 +33,14 @@ class KernelDensity(DensityMixin, BaseEstimator):
     contamination : "auto" or float
         The share of the training rows that are outliers, up to 0.5. With a number, scikit-learn
         sees an outlier detector, and `score_samples` too leaves out a row that was trained on.
-        With "auto", outliers are three interquartile ranges below the scores' lower quartile.
+        With "auto", only rows of a far lower density than nine tenths of the others are.
 
     Attributes
     ----------
     kde_ : gpukde.KDE
         Under a rule, it lacks the constant columns.
     bandwidth_ : array of shape (d,)
+        0 for those columns.
     offset_ : float
         The log density below which a row is an outlier.
 
@@ -87,22 +90,22 @@ class KernelDensity(DensityMixin, BaseEstimator):
         if not (0 < float(share) <= 0.5 if isinstance(share, Real) else share == "auto"):
             raise ValueError(f"contamination must be 'auto' or in (0, 0.5], not {share!r}")
         self.kde_, self._varying = kde_of_varying(X, weights, options)
-        # A constant column is a normal about its value, as wide as a typical other column's kernel.
         self._values = X[0 if weights is None else weights.argmax()].copy()
-        self.bandwidth_ = np.full(X.shape[1], np.median(self.kde_.bandwidth))
+        self.bandwidth_ = np.zeros(X.shape[1])
         self.bandwidth_[self._varying] = self.kde_.bandwidth
+        self._surprise = np.log(self.kde_._fit.sample.effective_size()[0] + 1)
         self._trained = _Trained(self.kde_, X[:, self._varying], weights, share)
         return self
 
     @property
     def offset_(self) -> float:
         check_is_fitted(self)
-        return float(self._trained.offset + self._of_constants(self._values[None])[0])
+        return self._trained.offset
 
     def _of_constants(self, X: Host) -> Host:
-        widths = self.bandwidth_[~self._varying]
-        away = (X - self._values)[:, ~self._varying] / widths
-        return -(away**2).sum(axis=1) / 2 - np.log(widths * np.sqrt(2 * np.pi)).sum()
+        """A constant column has no scale. It changes with a chance of one in the rows' number."""
+        changed = ~np.isclose(X[:, ~self._varying], self._values[~self._varying], 1e-6, 0)
+        return -self._surprise * changed.sum(axis=1)
 
     def _scores(self, X: Any, left_out: bool) -> Host:
         X = checked_points(self, X)
@@ -128,7 +131,7 @@ class KernelDensity(DensityMixin, BaseEstimator):
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Host:
         """Labels each training row by the density of the others. Masked rows get -1."""
         self.fit(X, y, sample_weight)
-        inlier, kept = self._trained.scores >= self._trained.offset, self._kept
+        inlier, kept = self._trained.own_scores() >= self._trained.offset, self._kept
         return np.where(inlier if kept is None else kept & inlier[kept.cumsum() - 1], 1, -1)
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Host:
@@ -160,13 +163,18 @@ class _Trained:
         if isinstance(self._share, Real):
             offset = quantile(float(self._share))
         else:
-            offset = quantile(0.25) - FAR_OUT * (quantile(0.75) - quantile(0.25))
+            spread = quantile(0.75) - quantile(0.25)
+            offset = quantile(0.1) - max(FAR_OUT * spread, np.log(LEAST_FALL))
         return offset if offset > -np.inf else -np.finfo(float).max
 
     @cached_property
     def _order(self) -> Host:
         present = np.flatnonzero(self._weights)
         return present[self._rows[present].argsort()]
+
+    def own_scores(self) -> Host:
+        """Equal rows score alike, as they do in `scores_of`."""
+        return self.scores_of(self._rows.view(float).reshape(len(self._rows), -1))
 
     def scores_of(self, X: Host) -> Host:
         keys, rows = _keys(X), self._rows[self._order]
