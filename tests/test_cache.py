@@ -103,7 +103,7 @@ import sys, threading, numpy as np, gpukde
 from gpukde import _backends
 from gpukde_kernels.rows import Rows
 x = np.arange(1000.0)
-assert gpukde.density(x).plan.backend == "numpy"
+assert gpukde.density(x, bandwidth="fixed").plan.backend == "numpy"
 assert not {"numba", "scipy"} & set(sys.modules)
 _backends.LOAD_SECONDS, _backends.PATIENCE_SECONDS = 0, float(sys.argv[1])
 rows, backend = Rows.of_counts([x], [1000]), _backends.load("auto")
