@@ -220,7 +220,7 @@ def test_passes_give_one_table_on_every_back_end_and_in_blocks(backend, d, monke
     for sample in [sample_of(x[::-1], backend=backend), *[blocks] * (backend == "numpy")]:
         with sample.working():
             found = condense(sample, None)
-        assert (found.index == expected.index).all()
+        assert (found.cells == expected.cells).all()
         assert found.weights == pytest.approx(expected.weights)
 
 

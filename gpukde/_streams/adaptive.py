@@ -114,5 +114,5 @@ class AdaptiveState(NamedTuple):
                 "effective sample, so it has no density; add rows, or pass a number as bandwidth="
             )
         variances = self.pooled and pool.variances
-        table = from_rows(*pool[:3], *sides_of(support, self.d), variances)
+        table = from_rows(pool.x, pool.weights, pool.squares, *sides_of(support, self.d), variances)
         return AdaptiveDensity(sample, self.options, support, [fit(table, self.options.adjust)])

@@ -133,7 +133,7 @@ class FixedState(NamedTuple):
             slopes.append(float(Move.mirror(bound, mean).slope))  # type: ignore[arg-type]
             distance = np.maximum((loose[axis] - bound) * outwards, 0) / stream.width[0, axis]
             loose[-1] *= np.maximum(1 - 2 * slopes[-1] * distance, 0)
-        tiles = stream.mirrors.unfolded(stream.tiles, slopes)
+        tiles = stream.mirrors.unfolded(stream.tiles, np.array(slopes))
         return stream._replace(mirrors=None, tiles=tiles, loose=(loose,))
 
 

@@ -63,7 +63,10 @@ def _portions(sample: Sample) -> Iterator[slice]:
 
 def _on_host(sample: Sample) -> Rows:
     sample.check()
-    return sample.nearby().rows.packed().each_array(sample.backend.to_host)
+    rows = sample.nearby().rows.packed()
+    if not isinstance(rows.columns[0], np.ndarray):  # all the columns in one transfer
+        rows = rows._replace(columns=tuple(sample.backend.to_host(sample.xp.stack(rows.columns))))
+    return rows.each_array(sample.backend.to_host)
 
 
 def _shortcut(member: Sample) -> Adaptive | None:

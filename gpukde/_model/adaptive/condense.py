@@ -6,7 +6,7 @@ a grid would be too coarse, an order-free choice of rows stands in for the rest.
 """
 
 import operator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import logit
@@ -37,14 +37,14 @@ class Condensed(NamedTuple):
 
     columns: list[Column]
     groups: list[Host]  # per column: the group of each of its values
-    index: Host  # (d, rows): each row's group in each column
+    cells: Host  # (d, rows): each row's group in each column
     weights: Host  # which add up to `size`
     squares: Host  # the sum of squared weights of the separate draws in each row; likewise
     size: float  # the effective number of draws (Kish, 1965)
     low: Host  # (d,): the bounds, or infinite
     high: Host
     period: Host  # (d,): 0 on an axis with none
-    variances: Host = None  # (d, rows): of the draws about their rows, where those are means
+    variances: Host | None = None  # (d, rows): of the draws about their rows, where those are means
 
     def at_rows(self, axis: int, means: Host, variances: Host) -> tuple[Host, Host]:
         """From the mean and variance of something at each of a column's values, those per row."""
@@ -53,7 +53,7 @@ class Condensed(NamedTuple):
             shares = weights / np.bincount(group, weights)[group]
             values, means = means, np.bincount(group, shares * means)
             variances = np.bincount(group, shares * (variances + (values - means[group]) ** 2))
-        return means[self.index[axis]], variances[self.index[axis]]
+        return means[self.cells[axis]], variances[self.cells[axis]]
 
     def places(self) -> tuple[Host, Host]:
         """The `(rows, d)` means and variances of the draws."""
@@ -64,7 +64,7 @@ class Condensed(NamedTuple):
     def atom_of_rows(self, axis: int) -> Host:
         """Which of the column's point masses each row sits on, from 1; or 0."""
         atom = self.columns[axis].atom
-        return np.bincount(self.groups[axis], atom * atom.cumsum()).astype(int)[self.index[axis]]
+        return np.bincount(self.groups[axis], atom * atom.cumsum()).astype(int)[self.cells[axis]]
 
 
 def condense(sample: Sample, support: Support | None) -> Condensed:
@@ -99,7 +99,7 @@ def from_rows(
     low: Host,
     high: Host,
     period: Host,
-    variances: Host = None,
+    variances: Host | None = None,
 ) -> Condensed:
     """From `(n, d)` rows on the host, their positive weights, and the squares of their draws'.
 
@@ -213,7 +213,7 @@ def _count(sample: Sample, edges: list[Host]) -> Host:
 
 def _fine_bins(column: Sample, draw: float) -> tuple[Host, Host]:
     """The middles and weights of the bins that are not empty. Crowded bins are binned again."""
-    summary, found, zooms = column.summary(), [], 0
+    summary, found, zooms = column.summary(), list[Any](), 0
     whole = summary.weight[0]
     waiting = [(summary.low[0, 0], summary.high[0, 0], 0.0, whole)]
     while waiting:

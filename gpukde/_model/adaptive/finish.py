@@ -127,7 +127,7 @@ class _Finish:
         self.warps = best.warps
         self.rows, self.fitted = search.rows, best.grower.normals(best.guide.sums)
         z, self.blur, _ = search.warped(best.warps)
-        self.z = np.hstack(z + search.shifts(best.warps)[:, :, None])  # with their images
+        self.z = np.hstack(list(z + search.shifts(best.warps)[:, :, None]))  # with their images
         self.least_gain = LEAST_GAIN
         if any(warp.has_edge for warp in best.warps):
             self.least_gain = LEAST_GAIN_AT_CORNER if len(z) > 1 else LEAST_GAIN

@@ -9,7 +9,7 @@ all shifts of `x_j` by whole periods. The weights add up to a little over 1 wher
 some of the kernels' mass.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,7 +40,7 @@ class Component(NamedTuple):
     detail: Kernels | None = None  # centred at `mean + pull * (row - mean)`
     pull: float = 0.0
     size: float = 0.0  # the effective number of rows that it was fitted to
-    one_draw: Host = None  # the share of each of the detail's kernels that one draw makes up
+    one_draw: Any = None  # with a detail: the share of each of its kernels that one draw makes up
 
 
 class Adaptive(NamedTuple):
@@ -94,7 +94,7 @@ class Adaptive(NamedTuple):
             )
 
         parts = [c._replace(normal=cut(c.normal), detail=cut(c.detail)) for c in self.components]
-        warps, atoms = (tuple(each[axis] for axis in axes) for each in (self.warps, self.atoms))
+        warps, atoms = tuple(self.warps[j] for j in axes), tuple(self.atoms[j] for j in axes)
         ends = self.low[axes], self.high[axes], self.period[axes]
         return Adaptive(warps, tuple(parts), *ends, self.size, atoms)
 

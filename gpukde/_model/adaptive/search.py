@@ -90,8 +90,8 @@ class Search:
         )
         z = self.warped(tuple(axis[1].warp for axis in self.proposals))[0][:, self.used]
         weights, block = rows.weights[self.used], np.arange(len(patterns))
-        if len(patterns) > 16 * most > 0 and rows.index.max() < FINE_GRID:  # by twos, for speed
-            keys = (*rows.index // 2, patterns)
+        if len(patterns) > 16 * most > 0 and rows.cells.max() < FINE_GRID:  # by twos, for speed
+            keys = (*rows.cells // 2, patterns)
             block = numbered(np.ravel_multi_index(keys, [key.max() + 1 for key in keys]))
             total = np.bincount(block, weights)
             z, weights = np.array([np.bincount(block, weights * axis) for axis in z]) / total, total
@@ -187,6 +187,7 @@ class Search:
         )
 
     def _grown(self, attempt: Attempt, most: int) -> Attempt:
+        assert self.patches is not None
         guide = attempt.grower.grow(attempt.guide, self.patches, most)
         return attempt._replace(guide=guide)
 
@@ -198,11 +199,11 @@ class Search:
                 z, blur, slope = _warped(rows.columns[j], warp, rows.low[j], rows.high[j])
                 z, blur = rows.at_rows(j, z, blur)
                 if rows.variances is not None:
-                    steep = np.exp(2 * warp.forward(rows.columns[j].values)[1])[rows.index[j]]
+                    steep = np.exp(2 * warp.forward(rows.columns[j].values)[1])[rows.cells[j]]
                     blur = np.maximum(blur, np.fmin(steep * rows.variances[j], MOST_BLUR))
                 self._known[j, warp] = z, blur, slope
-        z, blur, slopes = zip(*(self._known[key] for key in enumerate(warps)), strict=True)
-        return np.array(z), np.array(blur), sum(slopes)
+        places, blurs, slopes = zip(*(self._known[key] for key in enumerate(warps)), strict=True)
+        return np.array(places), np.array(blurs), sum(slopes)
 
     def shifts(self, warps: tuple[Warp, ...]) -> Host:
         """To a row's nearest images. With many periodic axes, it crosses one seam at a time."""

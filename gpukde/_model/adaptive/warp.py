@@ -15,7 +15,9 @@ MOST_ANGLE = np.arcsinh(OFFSETS.max())
 NEWTON_STEPS = 4  # a table's guess is off by up to 6% of a cell, and each step squares that
 
 
-def stretch(x: Host, centre: Host, scale: Host, power: Host) -> tuple[Host, Host]:
+def stretch(
+    x: Host, centre: Host | float, scale: Host | float, power: Host | float
+) -> tuple[Host, Host]:
     """`sinh(power asinh(t)) / power` at `t = (x - centre) / scale`, and its slope in `x`.
 
     It is linear within `scale` of the centre, and a power law beyond (Jones and Pewsey, 2009).

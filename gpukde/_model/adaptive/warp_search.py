@@ -201,7 +201,7 @@ def _stretches(
 
     def rows(first: Host, second: Host, scale: Host, power: Host, cost: float) -> Host:
         block = np.empty((len(power), len(scale), 5))
-        for k, entry in enumerate((first, second, scale, power[:, None], cost)):
+        for k, entry in enumerate((first, second, scale, power[:, None], np.array(cost))):
             block[..., k] = entry
         return block.reshape(-1, 5)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -42,7 +42,9 @@ class Group:
         """Of a grid. Each coordinate depends on the axes up to its own, and is broadcast."""
         offsets = np.ix_(*map(np.subtract, axes, self._middle))
         rows = enumerate(self._whiten, 1)
-        return [sum(map(np.multiply, row[:count], offsets[:count])) for count, row in rows]
+        return [
+            reduce(np.add, map(np.multiply, row[:count], offsets[:count])) for count, row in rows
+        ]
 
     def ceiling(self, t: Host) -> Host:
         """No log density at these whitened points is higher. For one kernel, it is that high."""

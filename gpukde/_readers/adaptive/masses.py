@@ -59,12 +59,12 @@ class Line:
     def ppf(self, q: Host) -> Host:
         low, high = self._span[:, None].repeat(len(q), axis=1)
         close = 0.01 * self._sums.tol * self._narrowest
-        z = inverted(np, lambda z, _: self._share_below(z), q, low, high, close)
-        x, (low, high) = self._warp.back(z).clip(*self._ends), self._ends
+        z = inverted(np, lambda z, _: self._share_below(np.asarray(z)), q, low, high, close)
+        x, (low, high) = self._warp.back(np.asarray(z)).clip(*self._ends), self._ends
         return np.where(q == 0, low, np.where(q == 1, high, np.where(np.isnan(q), np.nan, x)))
 
 
-def _turns(turn: float, one: Host, other: Host) -> Host:
+def _turns(turn: float, one: Host, other: Host | tuple[float, float]) -> Host:
     """The shifts by whole turns that make one interval overlap the other."""
     (low, high), (first, last) = one, other
     if not turn:

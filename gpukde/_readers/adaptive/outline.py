@@ -74,7 +74,7 @@ class Outline(NamedTuple):
         x = warp.back(z).clip(low, high)
         passed = ((z[:, None] - starts) / spans).clip(0, 1) @ np.sqrt(weights)
         measures = (0.55, passed), (0.15, z), (0.3, np.log(x) if log else x)
-        share: Host = sum(part * (m - m[0]) / (np.ptp(m) or 1) for part, m in measures)
+        share = np.sum([part * (m - m[0]) / (np.ptp(m) or 1) for part, m in measures], axis=0)
         inner = warp.back(np.interp(np.linspace(0, share[-1], size)[1:-1], share, z))
         return np.unique(np.r_[low, inner, warp.edges, high].clip(low, high))
 

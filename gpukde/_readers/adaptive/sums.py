@@ -93,11 +93,14 @@ class WarpedSum:
         for shift in self.shifts(group):
             moved = list(map(np.add, z, shift))
             first, *rest = group.box_above(least, moved)
-            thickness = max(NODES_AT_ONCE // 8 // max(values[(0, *rest)].size, 1), 1)
+            thickness = max(NODES_AT_ONCE // 8 // max(values[0, ...][tuple(rest)].size, 1), 1)
             for start in range(first.start, first.stop, thickness):
                 box = slice(start, min(start + thickness, first.stop)), *rest
-                t = group.whitened_axes(list(map(getitem, moved, box)))
-                log_slope = reduce(np.add, np.ix_(*map(getitem, log_slopes, box)))
+                t = group.whitened_axes(
+                    [along[some] for along, some in zip(moved, box, strict=True)]
+                )
+                slopes = [along[some] for along, some in zip(log_slopes, box, strict=True)]
+                log_slope = reduce(np.add, np.ix_(*slopes))
                 yield values[box], t, log_slope, group.ceiling_at(reduce(np.add, map(np.square, t)))
 
     def _logpdf(self, z: Host, log_slope: Host, log: bool) -> Host:

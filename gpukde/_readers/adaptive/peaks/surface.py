@@ -143,7 +143,7 @@ class Surface:
 
     def log_slopes(self, z: Host) -> tuple[Host, Host, Host]:
         logs, rises, bends = zip(*map(Slope.__call__, self.slopes, z), strict=True)
-        return sum(logs), np.array(rises), np.array(bends)
+        return np.sum(logs, axis=0), np.array(rises), np.array(bends)
 
     def in_pieces(self, function: Callable[..., tuple[Host, ...]], *arrays: Host) -> list[Host]:
         """`function` of a few points at a time. Points run along every array's last axis."""
