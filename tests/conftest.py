@@ -36,11 +36,14 @@ def pytest_collection_modifyitems(config, items):
     """The simulated GPU is slow, so of a test of every back end it takes only some of the cases."""
     if config.getoption("--all-simulated") or has_gpu():
         return
-    cases = defaultdict(list)
+    cases, spared = defaultdict(list), set()
     for item in items:
         if hasattr(item, "callspec") and item.callspec.params.get("backend") == "cuda":
-            cases[item.function].append(item)
-    spared = set()
+            slow = item.get_closest_marker("slow_if_simulated")
+            if slow and all(item.callspec.params[name] == v for name, v in slow.kwargs.items()):
+                spared.add(item)
+            else:
+                cases[item.function].append(item)
     for own in cases.values():
         kept = max(len(own) // 3, 2)
         spared.update(random.Random(0).sample(own, max(len(own) - kept, 0)))

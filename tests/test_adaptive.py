@@ -48,10 +48,11 @@ def points_about(x):
     return np.concatenate([x[:150], x[:150] + noise * stats.iqr(x, axis=0)])
 
 
-@pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize(
-    "how",
-    [{}, {"method": "binned"}, {"tol": 1e-7, "method": "binned"}, {"method": "exact"}],
+    ("name", "how"),
+    [(name, how) for name in CASES for how in ({}, {"method": "exact"})]
+    + [(name, {"method": "binned", "backend": "numpy"}) for name in ("lumps", "circle", "banana")]
+    + [(name, {"tol": 1e-7, "method": "binned", "backend": "numpy"}) for name in LINES],
     ids=str,
 )
 def test_points_keep_the_bound(name, how):

@@ -86,6 +86,7 @@ def test_plateaus_and_ridges_count_once(backend):
 
 
 @pytest.mark.parametrize("d", [1, 2, 4])
+@pytest.mark.slow_if_simulated(d=4)
 def test_peaks_on_a_bound_and_across_a_seam(backend, d):
     marks = (np.arange(600) + 0.5) / 600
     others = 0.1 * np.random.default_rng(0).normal(size=(600, d - 1))

@@ -24,6 +24,7 @@ def members(d):
 @pytest.mark.parametrize(
     ("d", "kernel"), [(1, "gaussian"), (2, "gaussian"), (1, "triangular"), (2, "uniform")]
 )
+@pytest.mark.slow_if_simulated(kernel="uniform")
 def test_groups_of_unequal_size(backend, d, kernel):
     parts, rng = members(d), np.random.default_rng(0)
     labels = np.repeat(list("fedcba"), [len(part) for part in parts])

@@ -61,6 +61,7 @@ def test_an_extent_only_crops(backend, extent, method):
 @pytest.mark.parametrize(
     ("d", "n", "h"), [(1, 2000, 0.1), (2, 2000, 0.1), (2, 40_000, 2), (3, 30, 1)]
 )
+@pytest.mark.slow_if_simulated(d=2)
 def test_compact_kernels_are_exact_on_tied_data(backend, kernel, d, n, h):
     n = n if backend != "cuda" else min(n, 4000)  # the simulator is slow on wide kernels
     rng = np.random.default_rng(0)

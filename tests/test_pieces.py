@@ -42,6 +42,7 @@ def answers(x, options):
 
 
 @pytest.mark.parametrize("name", OPTIONS)
+@pytest.mark.slow_if_simulated(name="both")
 def test_pieces_give_what_a_copy_gives(backend, monkeypatch, name):
     options = {**OPTIONS[name], "backend": backend}
     whole = answers(X, options)

@@ -57,6 +57,7 @@ def test_every_tolerance(backend, d, tol):
 @pytest.mark.parametrize(
     ("d", "kind"), [(1, "weighted"), (1, "outlier"), (2, "heavy"), (3, "normal")]
 )
+@pytest.mark.slow_if_simulated(d=3)
 def test_other_kernels(backend, kernel, d, kind):
     x, weights, h = cases.sample(kind, d, 4000)
     check(x, backend, bandwidth=h, weights=weights, kernel=kernel)

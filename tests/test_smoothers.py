@@ -77,6 +77,7 @@ def test_the_promise(kind, d, backend):
     + [(1, kernel, 1e-3) for kernel in ("uniform", "triangular", "epanechnikov", "biweight")]
     + [(2, "epanechnikov", 1e-3), (3, "gaussian", 1e-3), (5, "gaussian", 1e-3)],
 )
+@pytest.mark.slow_if_simulated(d=3)
 def test_weights_kernels_and_tolerances(d, kernel, tol, backend):
     x, y, points = pairs("normal", d, 1200)
     y, h = y - 1e6, 0.2 * d + 0.1 * np.arange(d)
@@ -165,6 +166,7 @@ def test_cross_validation_finds_fine_detail_beside_an_outlier():
 
 @pytest.mark.usefixtures("eagerly_binned")
 @pytest.mark.parametrize("d", [1, 2])
+@pytest.mark.slow_if_simulated(d=2)
 def test_the_default_fit_follows_its_formula(d, backend):
     rng = np.random.default_rng(0)
     x, weights = rng.standard_t(3, (400, d)), rng.uniform(0.5, 2, 400)

@@ -35,6 +35,7 @@ MODELS = {
     ("kernel", "method"), [("gaussian", "binned"), ("gaussian", "exact"), ("epanechnikov", "auto")]
 )
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.slow_if_simulated(name="both")
 def test_the_documented_estimator(backend, name, kernel, method):
     x, model = MODELS[name]
     kde = gpukde.KDE(x, kernel=kernel, method=method, backend=backend, **model)
@@ -132,6 +133,7 @@ def test_levels_enclose_their_mass(backend, name):
 
 
 @pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov"])
+@pytest.mark.slow_if_simulated(kernel="epanechnikov")
 def test_images_by_the_thousand_are_summed_axis_by_axis(backend, kernel):
     rng = np.random.default_rng(2)
     x, points = rng.beta(1, 1.5, (150, 10)), rng.random((20, 10))

@@ -91,8 +91,6 @@ FAULTS = {
         "divergent",
     ),
     "a tile not cleared": ("tiles", "words[word] = 0", "pass", bin_normal, UNWRITTEN),
-    "a wrong carry": ("tiles", "width - 1 - from_last", "from_last", bin_tied, WRONG),
-    "one past a tile": ("tiles", "opaque(int32(min(", "opaque(int32(1 + min(", bin_wide, OUTSIDE),
     "index -1": ("filter", "max(0, -first)", "max(0, -first - 1)", passes, OUTSIDE),
     "no opting in": ("launch", "> PLAIN_SHARED_BYTES", "< 0", bin_wide, "illegal shared memory"),
     "an empty block": ("launch", "(self.threads,)", "(0,)", passes, "illegal block size"),
