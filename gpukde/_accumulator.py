@@ -1,16 +1,19 @@
 """The estimate of data that arrives in chunks."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from copy import deepcopy
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpukde_kernels.rows import Host
+
 from ._backends import choose, resolve, working
 from ._fit import MOST_PERIODS, grid_of
-from ._inputs.counts import counted
+from ._inputs.counts import read_counted
 from ._inputs.holders import is_arrow_column, is_dataset
 from ._inputs.layout import Layout
 from ._inputs.options import Options, check_choice, refuse, small_array
@@ -47,7 +50,7 @@ class Accumulator:
 
     Parameters
     ----------
-    bandwidth : "auto", float or array of shape (d,)
+    bandwidth : "auto", float, array of shape (d,) or dict by column
         "auto" is the adaptive estimate, which is fitted to a summary of the rows when it is read.
         A number is the kernel's standard deviation. A rule would need all the data first.
     covariance : array of shape (d, d), optional
@@ -91,7 +94,7 @@ class Accumulator:
                     f"covariance, not {width!r}; gpukde.bandwidth can choose one from a part of "
                     "the data"
                 )
-            width = np.atleast_1d(small_array(width, name))
+            width = np.atleast_1d(_numbers(width, name))
             given = given_bandwidth if covariance is None else given_covariance
             given(width, Layout(), 1, len(width))
         self.__setstate__({"_held": None})
@@ -110,7 +113,8 @@ class Accumulator:
         name = "bandwidth" if options.covariance is None else "covariance"
         factor = options.adjust ** (1 if options.covariance is None else 2)
         given = getattr(options, name)
-        width = given if options.adaptive else (factor * small_array(given, name)).tolist()
+        width = given if options.adaptive else (factor * _numbers(given, name)).tolist()
+        width = dict(zip(given, width, strict=True)) if isinstance(given, Mapping) else width
         return f"Accumulator({name}={width!r}, tol={options.tol:g}, rows={rows})"
 
     def update(self, chunk: Any, weights: Any = None, *, counts: Any = None) -> "Accumulator":
@@ -123,10 +127,8 @@ class Accumulator:
         if _has_no_rows(chunk):
             return self
         with scope_of(chunk), np.errstate(all="ignore"), suppress(NothingLeft):
-            sample, layout = self._read_chunk(chunk, weights)
-            unit = 1.0
-            if counts is not None:
-                sample, unit = self._repeated(chunk, sample, counts)
+            read = partial(self._read_chunk, chunk)
+            sample, layout, unit = read_counted(chunk, weights, counts, read)
             if sample.rows.weights is not None:
                 sample.summary()  # which finds the unit of the weights
             unit, empty = unit * float(np.max(sample.weight_unit)), self._empty(sample, layout)
@@ -137,7 +139,7 @@ class Accumulator:
                 self._held = held._replace(state=state, rows=held.rows - omitted)
         return self
 
-    def _read_chunk(self, chunk: Any, weights: Any, name: str = "weights") -> tuple[Sample, Layout]:
+    def _read_chunk(self, chunk: Any, weights: Any, name: str) -> tuple[Sample, Layout]:
         """With its columns in the order of the first chunk that named them."""
         policy, names = self._options.nan_policy, self._held and self._held.layout.names
         sample, layout = read_sample(chunk, weights, None, self._options.backend, policy, name=name)
@@ -147,18 +149,6 @@ class Accumulator:
         if layout.batch or sample.d > MOST_DIMENSIONS:
             raise ValueError("an Accumulator takes chunks of shape (n,) or (n, d), for d up to 3")
         return sample, layout._replace(names=names or layout.names, masked=None)
-
-    def _repeated(self, chunk: Any, sample: Sample, counts: Any) -> tuple[Sample, float]:
-        """With each row so many times, and the unit of its new weights."""
-        weights = sample.rows.weights
-        copies = self._read_chunk(chunk, counts, "counts")[0].rows.weights
-        if copies is None or not copies.any():
-            raise NothingLeft
-        result, result.squares = (
-            Sample(sample.rows._replace(weights=own), sample.backend_name, self._options.nan_policy)
-            for own in counted(None, weights, copies)
-        )
-        return result, 1.0 if weights is None else float(weights.max())
 
     def _empty(self, sample: Sample, layout: Layout) -> State:
         """A state with no rows, for chunks like this one. It checks them against the options."""
@@ -226,6 +216,12 @@ class Accumulator:
         """The highest point. See `gpukde.mode`."""
         with self._reading() as (layout, estimate):
             return layout.per_axis(estimate.mode())
+
+
+def _numbers(width: Any, name: str) -> Host:
+    """A dict's are matched to the columns only once a chunk has named those."""
+    by_column = name == "bandwidth" and isinstance(width, Mapping)
+    return small_array(list(width.values()) if by_column else width, name)
 
 
 def _check_alike(one: State, other: State) -> None:

@@ -13,7 +13,7 @@ from gpukde_kernels.rows import Array, Host
 from ._backends import load
 from ._feedback import warn
 from ._inputs.arrays import beside
-from ._inputs.counts import counted
+from ._inputs.counts import read_counted
 from ._inputs.layout import Layout
 from ._inputs.options import Options, refuse
 from ._inputs.points import read_points
@@ -50,19 +50,12 @@ class Fit:
     """
 
     def __init__(self, x: Any, options: Options, copy: bool = False, blocks: bool = False) -> None:
-        def read(weights: Any) -> tuple[Sample, Layout]:
+        def read(weights: Any, name: str) -> tuple[Sample, Layout]:
             how = options.groups, options.backend, options.nan_policy, copy, blocks
-            name = "weights" if options.counts is None else "counts"
             return read_sample(x, weights, *how, times=True, name=name)
 
         with scope_of(x):
-            if options.counts is None:
-                self.sample, self.layout = read(options.weights)
-            else:
-                weights, squares = counted(x, options.weights, options.counts)
-                self.sample, self.layout = read(weights)
-                twin = shallow_copy(self.sample) if squares is weights else read(squares)[0]
-                self.sample.squares = twin
+            self.sample, self.layout, _ = read_counted(x, options.weights, options.counts, read)
         self.options = options.without_rows() if copy else options
         self.covariance: Host | None = None
         self._usable: Host

@@ -52,13 +52,21 @@ class Support(NamedTuple):
                 f"x has samples outside the bounds ({ends[0]}, {ends[1]}) of {where}: "
                 f"they range from {ends[2]} to {ends[3]}"
             )
-        centred = (least < 0) & (np.maximum(-least, most) <= period / 2 * (1 + margin))
-        start = np.where(centred, -period / 2, 0.0)
         if not (periodic | bounded).any():
             return None
-        return cls(
-            np.where(periodic, start, low), np.where(periodic, start + period, high), periodic
-        )
+        support = cls(np.where(periodic, 0.0, low), np.where(periodic, period, high), periodic)
+        return support.reported((summary.low, summary.high))
+
+    def starting_at(self, start: Host | float) -> "Support":
+        """With each period reported from there."""
+        low = np.where(self.periodic, start, self.low)
+        return self._replace(low=low, high=np.where(self.periodic, low + self.period, self.high))
+
+    def reported(self, ends: Window) -> "Support":
+        """A period starts at 0, or is centred on 0 if these rows are, as near as float32 allows."""
+        least, most, half = ends[0].min(axis=0), ends[1].max(axis=0), self.period / 2
+        within = np.maximum(-least, most) <= half * (1 + float(np.finfo(np.float32).eps))
+        return self.starting_at(np.where((least < 0) & within, -half, 0.0))
 
     @property
     def bounded(self) -> Host:

@@ -15,7 +15,7 @@ from .._model.adaptive.pool import CELLS, Pool
 from .._model.rules.thumb import degenerate
 from .._model.support import Support
 from .._readers.adaptive.density import AdaptiveDensity
-from .support import described, from_zero, reported, row_within
+from .support import described, from_zero, row_within
 
 MOST_CHUNKS = 64  # that wait apart
 
@@ -25,7 +25,7 @@ class AdaptiveState(NamedTuple):
     layout: Layout
     backend: str  # on the host
     support: Support | None  # with every period starting at 0
-    waiting: tuple[Pool, ...]  # rows as they came, among which copies can still be told
+    waiting: tuple[Pool, ...]  # rows that are kept exactly, among which copies can still be told
     pooled: Pool | None  # wrapped into the period
     low: Host  # (1, d): the caller's range
     high: Host
@@ -54,22 +54,22 @@ class AdaptiveState(NamedTuple):
     def add(self, sample: Sample, scale: float) -> "AdaptiveState":
         summary, most = sample.summary(), MOST_ROWS[self.d]
         new = self._replace(waiting=(), pooled=None, low=summary.low, high=summary.high)
-        if sample.counts[0] > most and not degenerate(sample).any():  # where the rows lie
+        large = sample.counts[0] > most and not degenerate(sample).any()
+        if large and not _few(_stretch(sample, 0).distinct()):  # condensed where the rows lie
             pool = Pool.of(condense(sample, self.support), summary.weight[0] * scale)
             return self.merge(new._replace(pooled=self._wrapped(pool)))
         state = self
         for start in range(0, sample.counts[0], most):
-            x, weights = sample.stretch(start, most).on_host()
-            twin = sample.squares and sample.squares.stretch(start, most)
-            rows = Pool(x, weights, twin.on_host()[1] if twin else weights**2, np.zeros(x.shape))
-            state = state.merge(new._replace(waiting=(rows.times(scale),)))
+            state = state.merge(new._replace(waiting=(_stretch(sample, start).times(scale),)))
         return state
 
     def merge(self, other: "AdaptiveState") -> "AdaptiveState":
         waiting = self.waiting + other.waiting
         pools = [pool for pool in (self.pooled, other.pooled) if pool is not None]
         if sum(len(rows.weights) for rows in waiting) > MOST_ROWS[self.d]:
-            pools, waiting = [*pools, self._without_copies(Pool.joined(waiting))], ()
+            waiting = (Pool.joined(waiting).distinct(),)
+            if not _few(*waiting):
+                pools, waiting = [*pools, self._without_copies(*waiting)], ()
         elif len(waiting) > MOST_CHUNKS:
             waiting = (Pool.joined(waiting),)
         pooled = Pool.joined(pools) if len(pools) > 1 else next(iter(pools), None)
@@ -96,7 +96,7 @@ class AdaptiveState(NamedTuple):
         return self._replace(waiting=waiting, pooled=self.pooled and self.pooled.times(scale))
 
     def estimate(self, rows: int) -> AdaptiveDensity:
-        support = self.support and reported(self.support, (self.low, self.high))
+        support = self.support and self.support.reported((self.low, self.high))
         if self.pooled is None:
             pool = Pool.joined(self.waiting)
         else:
@@ -116,3 +116,16 @@ class AdaptiveState(NamedTuple):
         variances = self.pooled and pool.variances
         table = from_rows(pool.x, pool.weights, pool.squares, *sides_of(support, self.d), variances)
         return AdaptiveDensity(sample, self.options, support, [fit(table, self.options.adjust)])
+
+
+def _stretch(sample: Sample, start: int) -> Pool:
+    """As many rows as may wait, from this one on."""
+    most = MOST_ROWS[sample.d]
+    x, weights = sample.stretch(start, most).on_host()
+    twin = sample.squares and sample.squares.stretch(start, most)
+    return Pool(x, weights, twin.on_host()[1] if twin else weights**2, np.zeros(x.shape))
+
+
+def _few(distinct: Pool) -> bool:
+    """Whether these can go on waiting for their copies, and leave as much room for new rows."""
+    return len(distinct.weights) <= MOST_ROWS[distinct.x.shape[1]] // 2

@@ -23,7 +23,6 @@ from .._readers.grids.extent import Nodes
 from .._readers.peaks.climb import Best
 from .._readers.peaks.search import search_sparse
 from .._readers.points.queries import Queries
-from .support import reported
 
 
 class StreamEstimate(Estimate):
@@ -57,7 +56,7 @@ class StreamEstimate(Estimate):
         squares = sites.summary().weight ** 2 / rows
         sites.known_summary = sites.summary()._replace(low=low, high=high, squared_weight=squares)
         super().__init__(
-            sites, Options(tol=tol), bandwidth, None, support and reported(support, ends)
+            sites, Options(tol=tol), bandwidth, None, support and support.reported(ends)
         )
         self.shear, self._stored, self._ends = shear, support, ends
 

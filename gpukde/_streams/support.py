@@ -8,24 +8,14 @@ from gpukde_kernels.rows import Rows
 
 from .._inputs.layout import Layout
 from .._inputs.options import Options
-from .._inputs.sample import Sample, Window
+from .._inputs.sample import Sample
 from .._model.support import Support
 
 
 def from_zero(options: Options, sample: Sample, layout: Layout) -> Support | None:
     """With every period starting at 0."""
-    if (support := Support.read(options, sample, layout)) is None:
-        return None
-    start = np.where(support.periodic, support.low, 0)
-    return support._replace(low=support.low - start, high=support.high - start)
-
-
-def reported(support: Support, ends: Window) -> Support:
-    """With a period centred on 0 if the rows were, as near as float32 allows."""
-    half = np.where(support.periodic, support.high / 2, 0)
-    within = np.maximum(-ends[0], ends[1])[0] <= half * (1 + float(np.finfo(np.float32).eps))
-    shift = np.where((ends[0][0] < 0) & within, half, 0)
-    return support._replace(low=support.low - shift, high=support.high - shift)
+    support = Support.read(options, sample, layout)
+    return support and support.starting_at(0.0)
 
 
 def described(support: Support | None) -> Any:

@@ -15,6 +15,8 @@ from .column import Column
 from .condense import BINS, GRID, LEAST_FILLED, MOST_ROWS, Condensed, groups_of
 
 CELLS = {1: BINS, **GRID}  # along each axis
+# Sorting by a hash brings equal rows together several times as fast as sorting by each column.
+HASH = np.random.default_rng(0).integers(1 << 63, size=3, dtype=np.uint64) | 1
 
 
 class Pool(NamedTuple):
@@ -38,6 +40,14 @@ class Pool(NamedTuple):
 
     def times(self, scale: float | Host) -> "Pool":
         return self._replace(weights=self.weights * scale, squares=self.squares * scale * scale)
+
+    def distinct(self) -> "Pool":
+        """Equal rows become one, as `counts` would give it. What their ties mean is left open."""
+        bits = np.ascontiguousarray(self.x, float).view(np.uint64)
+        rows = self.take(np.argsort((bits ^ (bits >> 32)) @ HASH[: bits.shape[1]]))
+        first = np.flatnonzero(np.diff(rows.x, axis=0, prepend=np.nan).any(axis=1))
+        weights, squares = (np.add.reduceat(part, first) for part in rows[1:3])
+        return rows.take(first)._replace(weights=weights, squares=squares)
 
     def shrunk(self) -> "Pool":
         x, weights, squares, variances = pool = self.take(self.weights > 1e-30 * self.weights.max())
