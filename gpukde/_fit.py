@@ -281,9 +281,10 @@ def grid_of(
     check_size(nodes.sizes, members)
     values, mass, plan = estimate.grid(nodes)
     mass = np.minimum(np.maximum(mass, 0), 1)
+    outlines = estimate.outlines()
     if extent is None:
         if sizes is None and not isinstance(estimate, SphereDensity):
-            warn_if_coarse(nodes, estimate.bandwidth, values, mass)
+            warn_if_coarse(nodes, estimate.bandwidth, values, mass, d > 1 and bool(outlines))
         places, shaped = [spread_out(nodes.axis(j)) for j in range(d)], layout
     else:
         places = [nodes.take(slice(1)).axis(j) for j in range(d)]
@@ -295,7 +296,7 @@ def grid_of(
     groups = None if layout.groups is None else layout.groups.copy()
     labels = groups if layout.columns is None else layout.columns
     widths = layout.widths(bandwidth.copy())
-    if outlines := estimate.outlines():
+    if outlines:
         own = spread_out(np.arange(len(outlines), dtype=float))
         outlines = [None if np.isnan(member) else outlines[int(member)] for member in own]
     radius = estimate.sphere.radius if isinstance(estimate, SphereDensity) else None

@@ -250,3 +250,25 @@ def test_device_and_host_chunks(device):
         device.get(accumulator.pdf(x[:50])), naive.Exact(x, 0.3).pdf(x[:50]), atol=1.5e-4
     )
     assert device.get(accumulator.grid().mass) > 0.99
+
+
+@pytest.mark.parametrize(("d", "chunks"), [(1, 2), (1, 200), (2, 20)])
+def test_copies_are_recognised_across_chunks(d, chunks):
+    rng, accumulator = np.random.default_rng(0), gpukde.Accumulator()
+    rows = rng.normal(size=(300, d))
+    index = rng.integers(300, size=200_000)
+    for chunk in np.array_split(rows[index], chunks):
+        accumulator.update(chunk)
+    whole = gpukde.KDE(rows, counts=np.bincount(index))
+    assert_allclose(accumulator.pdf(rows), whole.pdf(rows), atol=1e-3)
+
+
+def test_bandwidths_by_name():
+    accumulator = gpukde.Accumulator({"b": 3, "a": 0.2})
+    assert "{'b': 3.0, 'a': 0.2}" in repr(accumulator)
+    with pytest.raises(ValueError, match="names 'b'"):
+        accumulator.update(pd.DataFrame({"a": [1.0], "c": [9.0]}))
+    accumulator.update(pd.DataFrame({"a": [1.0], "b": [9.0]}))
+    assert_allclose(accumulator.grid().bandwidth, [0.2, 3])
+    with pytest.raises(ValueError, match="positive"):
+        gpukde.Accumulator({"a": -1})

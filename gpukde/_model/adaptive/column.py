@@ -10,6 +10,12 @@ from gpukde_kernels.rows import Host
 EVEN = 0.1  # two gaps that differ by less than this share of their sum; 1 in 10 do by chance
 FEW_VALUES = 8  # below this many, gaps say nothing, and ties are taken for rounding
 FEWEST_COUNTS = 100  # of distinct values, to tell their noise from the density's shape
+# In bins. Of the gaps between random values, at most 0.11 are within a bin of any longer length.
+COARSE_STEP, RECURRING = 6, 0.15
+# Heaps with no steady spacing are a timetable's own shape, which is shown down to this share of the
+# spread. They hold 0.18 to 0.74 of an airline's departure times, and under 0.1 of heaped ages.
+TIMETABLE_SHARE, TIMETABLE_STEP = 0.2, 1 / 12
+MOST_CLUMPING = 8.0  # in a timetable, whose clumps are not noise
 LEAST_ATOM_SHARE, LEAST_ATOM_ROWS = 0.01, 8
 LEAST_HEAP_ROWS, FEWEST_HEAPS = 4, 3
 FLAG_VALUES, FLAG_ROWS, FLAG_WIDTH = 3, 30, 0.2  # the last is a share of the gap
@@ -41,6 +47,8 @@ class Column(NamedTuple):
         regular = (heaps > 0) & (abs(before - after) < 2 * EVEN * heaps)
         even |= regular[~atom][1:-1]
         rounded = len(rest) < FEW_VALUES or shares[1:-1] @ even > 0.4 * shares[1:-1].sum()
+        coarse = _on_coarse_steps(gaps)
+        rounded |= coarse
         heaps = heaps if rounded else heaps * was_atom
         # The nearer neighbour gives the rounding step, or else a width too small to matter.
         nearest = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
@@ -50,6 +58,10 @@ class Column(NamedTuple):
             half *= FLAG_WIDTH
         start, end = (np.clip(side, low, high) for side in (values - half, values + half))
         clumping = _clumping(rows[~atom]) if rounded and weights @ regular < 0.5 else 1.0
+        if coarse and weights @ ((heaps > 0) & ~regular) > TIMETABLE_SHARE:
+            heaps = heaps * (regular | ~_by_a_hole(values, heaps))
+            heaps = np.maximum(heaps, TIMETABLE_STEP * spread(rest, shares)) * ~atom
+            clumping = min(clumping, MOST_CLUMPING)
         return cls(values, weights, start, end, atom, bool(rounded), clumping, heaps)
 
     def nodes(self) -> Host:
@@ -76,6 +88,21 @@ def is_flag(values: Host, rows: float) -> bool:
     return len(values) <= FLAG_VALUES and rows >= FLAG_ROWS
 
 
+def _on_coarse_steps(gaps: Host) -> bool:
+    """As the minutes of a timetable are, and copied draws are not.
+
+    One gap recurs; or, if there are too few for that, all are multiples of one step.
+    """
+    slack = gaps.sum() / 16_000  # a large sample's values are known to a bin
+    wide = np.sort(gaps[gaps > COARSE_STEP * slack])
+    if 0 < len(wide) == len(gaps):
+        multiples = np.outer(np.arange(1, 6), gaps / wide[0])
+        if (abs(multiples - multiples.round()) < 1e-3).all(axis=1).any():
+            return True
+    alike = wide.searchsorted(wide + slack) - np.arange(len(wide))
+    return bool(alike.max(initial=0) >= max(3, RECURRING * len(gaps)))
+
+
 def _to_peers(values: Host, rows: Host) -> Host:
     """`(2, values)`: back and on to the next value with about half the rows or more; or 0.
 
@@ -96,6 +123,15 @@ def _heaps(values: Host, steps: Host, most: float) -> Host:
     nearest = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
     heaped = (steps > 1.5 * nearest) & (steps < 1.5 * most)
     return np.where(heaped, steps, 0) * (heaped.sum() >= FEWEST_HEAPS)
+
+
+def _by_a_hole(values: Host, steps: Host) -> Host:
+    """Whether most of a step to one side is empty, which rounding by that step would not leave."""
+    gaps, found = np.diff(values), np.zeros(len(values), bool)
+    for i in np.flatnonzero(steps):
+        first, last = values.searchsorted(values[i] + steps[i] * np.array([-0.5, 0.5]))
+        found[i] = gaps[max(first - 1, 0) : last].max() > 0.55 * steps[i]
+    return found
 
 
 def _clumping(rows: Host) -> float:

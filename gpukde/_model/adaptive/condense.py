@@ -280,16 +280,18 @@ def _thinned(sample: Sample, columns: list[Column], draw: float) -> tuple[Host, 
     A row's chance is in proportion to its weight, which is then divided by that chance (Horvitz
     and Thompson, 1952). Copies of a row are kept or dropped together.
     """
-    xp, frames = sample.xp, [_middle_and_unit(column) for column in columns]
-    rates = np.random.default_rng(0).uniform(500, 1000, sample.d)
+    xp, middles = sample.xp, [_middle_and_unit(column)[0] for column in columns]
+    # Turns per fine bin. Any slower, and a narrow cluster would be kept or dropped whole.
+    rates = np.random.default_rng(0).uniform(5, 10, sample.d)
+    rates /= [np.median(np.diff(column.values)) for column in columns]
     whole, count = float(sample.summary().weight[0]), most_rows(sample.d)
     if sample.d not in GRID:
         count = max(count, min(int(np.cbrt(whole / draw * count**2)), MOST_WIDE_VALUES // sample.d))
     certain = whole / count
 
     def thin(chunk: Chunk) -> Chunk:
-        axes = zip(chunk.columns, frames, rates, strict=True)
-        phase = sum((x - middle) * float(rate / unit) for x, (middle, unit), rate in axes) + 0.618
+        axes = zip(chunk.columns, middles, rates, strict=True)
+        phase = sum((x.astype(float) - middle) * float(rate) for x, middle, rate in axes) + 0.618
         weights = 1.0 if chunk.weights is None else chunk.weights
         return chunk.keep((phase - xp.floor(phase)) * certain < weights)
 

@@ -26,6 +26,7 @@ LEAST_SHARE = 1e-3  # of a row, for a component to put a kernel there
 LEAST_GAIN, LEAST_GAIN_IN_MIXTURE = 2.0, -0.5
 LEAST_GAIN_AT_CORNER = 4.0  # of edges, where the kernels' noise shows as a hook
 COLLINEAR = 1e-6  # a thickness, over the length; float32 gives a tenth of that
+COLLINEAR_NEARBY = 1e-3  # the same, for the steps between nearby rows
 MOST_DITHER = 0.2  # a lattice's step, in the warped space; a coarser one is rounding
 MOST_KERNELS, MERGED_WITHIN = 4096, 0.3  # in a kernel's widths; a cell holds 0.75% of its variance
 SURE_ROWS = 20_000  # with which a guide that stopped growing early has missed no humps
@@ -74,9 +75,10 @@ def fit(rows: Condensed, adjust: float = 1.0) -> Adaptive:
 def _best_finish(search: Search) -> "_Finish":
     """The search can take many humps for one flat stretch, which plain kernels then beat."""
     found = _Finish(search, search.best())
-    count = len(found.choices)
-    one_hump = count == 1 and not found.choices[0].blend and not any(w.boxy for w in found.warps)
-    sure = one_hump or (search.rows.size > SURE_ROWS and count < MOST_COMPONENTS / 2)
+    count, boxy = len(found.choices), any(warp.boxy for warp in found.warps)
+    one_hump = count == 1 and not found.choices[0].blend and not boxy
+    many = search.rows.size > SURE_ROWS and not (boxy and search.d == 1)  # which may hide a cycle
+    sure = one_hump or (many and count < MOST_COMPONENTS / 2)
     if sure or (plainest := search.plainest()) is None:
         return found
     rival = _Finish(search, plainest, thorough=True)
@@ -90,12 +92,19 @@ def _collinear(rows: Condensed) -> bool:
     if not 1 < len(rows.columns) <= 4:
         return False
     x = np.ascontiguousarray(rows.places()[0].T)
-    x -= np.median(x, axis=1, keepdims=True)
-    x /= np.quantile(abs(x), 0.9, axis=1, keepdims=True) + 1e-12 * abs(x).max(axis=1, keepdims=True)
+    if _thickness(x - np.median(x, axis=1, keepdims=True), 0.9) > COLLINEAR:
+        return False
+    lag = 1 + x.shape[1] // 128  # far clusters lie on a line too, but each is thick
+    return _thickness(x[:, lag:] - x[:, :-lag], 0.5) < COLLINEAR_NEARBY
+
+
+def _thickness(x: Host, level: float) -> float:
+    """Of `(d, m)` offsets, in their thinnest direction, over this quantile of their length."""
+    x = x / (np.quantile(abs(x), level, axis=1) + 1e-12 * abs(x).max(axis=1) + 1e-300)[:, None]
     x = np.vstack([x, np.ones(x.shape[1])])
     x /= abs(x).max(axis=0)  # so that no outlier makes a line of the rest
     lengths = np.linalg.eigvalsh(x @ x.T)
-    return bool(lengths[0] < COLLINEAR**2 * lengths[-1])
+    return float(abs(lengths[0] / lengths[-1]) ** 0.5)
 
 
 def _endless(rows: Condensed) -> bool:
@@ -188,9 +197,11 @@ class _Finish:
         row, z, shares = self._rows_of(k)
         weights = self.rows.weights[row]
         own, draw = shares * weights, shares * self.rows.squares[row] / weights
-        blur = (self.blur[:, row] * (self.whiten[k] ** 2).sum(axis=0)[:, None]).max(axis=0)
-        points = Points(self._whitened(k, z + self._dither[:, row]), weights, own, draw)
-        return best_width(points, blur, self.least_gain, smooth, thorough)
+        blur = self.blur[:, row] * (self.whiten[k] ** 2).sum(axis=0)[:, None]
+        moves = self._dither[:, row]
+        dither = (blur * (moves != 0)).sum(axis=0)
+        points = Points(self._whitened(k, z + moves), weights, own, draw, dither)
+        return best_width(points, blur.max(axis=0), self.least_gain, smooth, thorough)
 
     def component(self, k: int, adjust: float, mass: float) -> Component:
         weight, mean, covariance, size = (part[k] for part in self.normals)

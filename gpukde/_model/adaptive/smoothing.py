@@ -13,12 +13,14 @@ import numpy as np
 
 from gpukde_kernels.rows import Host
 
-WIDTHS = 0.85 * 0.7 ** np.arange(18)
+WIDTHS = 0.85 * 0.7 ** np.arange(26)
 BLENDS = np.array([0.5, 0.8, 0.98])  # the kernels' share; the normal keeps the rest, and the tails
 REACH = 5.5  # standard deviations that a component's lattice spans each way
 MOST_NODES = {1: 256, 2: 96, 3: 40}  # along each axis
 SMOOTH_NODES = 80
-FINER = {1: 4, 2: 3}  # times as many, where a thorough search ends at the finest width
+FINER = 3  # times as many on a plane, where a thorough search ends at the finest width
+FINEST_NODES, NODES_PER_ROW = 1 << 14, 2  # on a line, where a cycle may show only at its own scale
+MOST_COMB = 0.01  # in log-likelihood per row, that a thorough search may have to pay back
 NEAR_DRAW = 0.7  # a gain for which a thorough search does not give up a wider kernel
 MOST_COMPARED = 1024  # rows, where there are too many columns for a lattice
 
@@ -30,6 +32,7 @@ class Points(NamedTuple):
     weights: Host  # the whole of each point's
     own: Host  # the component's part of that
     draw: Host  # its part of one draw's weight, which must not vouch for itself
+    dither: Host  # the variance by which each was moved at random, summed over the axes
 
 
 class Scorer(NamedTuple):
@@ -59,18 +62,20 @@ def best_width(
     blur = blur * 4 if thorough else blur  # or favoured digits would pass for detail
     most = SMOOTH_NODES if smooth else MOST_NODES[d]
     size = int(np.clip(16 * points.own.sum() ** (1 / (d + 2)), 24, most))
+    if thorough and d == 1:
+        size = int(np.clip(NODES_PER_ROW * points.own.sum(), size, FINEST_NODES))
     reach = min(abs(points.t).max(), REACH) if thorough else REACH
     lattice = _on_lattice(points, size, reach)
     best = _best_of(points, blur, least_gain, lattice, thorough)
-    if thorough and best.width < 1.5 * lattice.finest and d in FINER:
-        finer = _on_lattice(points, FINER[d] * size, reach)
+    if thorough and best.width < 1.5 * lattice.finest and d == 2:
+        finer = _on_lattice(points, FINER * size, reach)
         best = _best_of(points, blur, least_gain, finer, thorough)
     return best
 
 
 def _best_of(rows: Points, blur: Host, least_gain: float, scorer: Scorer, thorough: bool) -> Choice:
     d, (points, sums, finest) = len(rows.t), scorer
-    _, weights, own, draw = points
+    _, weights, own, draw, _ = points
     total, shares = own.sum(), own / weights
     others = np.maximum(total - draw, 1e-9 * total)
     leverage = (rows.own @ rows.draw) / rows.own.sum() ** 2  # of one row on the normal
@@ -79,13 +84,16 @@ def _best_of(rows: Points, blur: Host, least_gain: float, scorer: Scorer, thorou
     best, last = (least_gain, 1.0, 0.0), -np.inf
     for width in WIDTHS[finest < WIDTHS]:
         # Kernels too narrow for the rounding make a comb, whose teeth would score by the ties.
-        if 2 * coarse_weights @ np.exp(-(math.pi**2) / 6 * width**2 / coarse_blur) > 1:
+        # A thorough search pays that back, or a few heaps would hide a cycle among all the rows.
+        sharpness = coarse_blur / width**2
+        teeth = 2 * np.exp(-(math.pi**2) / 6 / sharpness) + np.log(np.maximum(sharpness, 1)) / 2
+        if (comb := coarse_weights @ teeth) > (MOST_COMB * total if thorough else 0) + 1:
             break
         # The normal was fitted to every row, so leaving one out costs the kernels alone this much.
         a = math.sqrt(1 - width**2)
         handicap = math.exp(min((a * d + a * a * d * (d + 1) / 2) * leverage, 30))
         excess = shares * (np.maximum(sums(width), 0) * handicap / others - 1)
-        gains = np.log1p(np.outer(BLENDS, excess)) @ weights
+        gains = np.log1p(np.outer(BLENDS, excess)) @ weights - comb * thorough
         gains -= BLENDS * (width ** (-min(d, 3) / 2) - 1)  # about the noise in a gain
         if gains.max() > best[0] + NEAR_DRAW * thorough:
             best = gains.max(), width, BLENDS[gains.argmax()]
@@ -103,7 +111,7 @@ def _log_ratio(products: Host, squares: Host, width: float, d: int) -> Host:
 
 def _on_lattice(points: Points, size: int, reach: float) -> Scorer:
     """The kernel is a product over the axes."""
-    t, weights, own, draw = points
+    t, weights, own, draw, dither = points
     d = len(t)
     step = 2 * reach / (size - 1)
     # Bins add a twelfth of their square to the variance, which is scaled away here.
@@ -113,28 +121,42 @@ def _on_lattice(points: Points, size: int, reach: float) -> Scorer:
     binned = np.bincount(place, own, size**d)
     filled = np.flatnonzero(binned)
     at, own_part = nodes[np.array(np.unravel_index(filled, (size,) * d))], binned[filled]
-    # Binning moves all the draws of a heavy row together, which is noise that must not score.
-    moved = np.bincount(place, own * (own - draw))[filled] / own_part * (d * step**2 / 6)
+    # Bins and dither move all the draws of a heavy row together: noise that must not score.
+    moved = own * (own - draw) * (d * step**2 / 6 + 2 * dither)
+    moved = np.bincount(place, moved)[filled] / own_part
     draw = np.bincount(place, own * draw)[filled] / own_part
-    products, squares, radius = (
-        np.outer(nodes, nodes),
-        np.add.outer(nodes**2, nodes**2),
-        (at**2).sum(0),
-    )
+    radius, summed = (at**2).sum(0), _by_matrix if size <= FINER * MOST_NODES[2] else _by_transform
 
     def sums(width: float) -> Host:
-        kernel, values = np.exp(np.maximum(_log_ratio(products, squares, width, 1), -60)), binned
-        for _ in range(d):
-            values = values.reshape(size, -1).T @ kernel
-        itself = draw + moved / width**2
-        return values.ravel()[filled] - itself * np.exp(_log_ratio(radius, 2 * radius, width, d))
+        itself = (draw + moved / width**2) * np.exp(_log_ratio(radius, 2 * radius, width, d))
+        return summed(binned.reshape((size,) * d), nodes, width).ravel()[filled] - itself
 
-    return Scorer(Points(at, np.bincount(place, weights)[filled], own_part, draw), sums, 0.9 * step)
+    bins = Points(at, np.bincount(place, weights)[filled], own_part, draw, 0 * draw)
+    return Scorer(bins, sums, 0.9 * step)
+
+
+def _by_matrix(values: Host, nodes: Host, width: float) -> Host:
+    """The kernels' sum over the normal, at every node of a lattice."""
+    logs = _log_ratio(np.outer(nodes, nodes), np.add.outer(nodes**2, nodes**2), width, 1)
+    kernel = np.exp(np.maximum(logs, -60))
+    for _ in range(values.ndim):
+        values = values.reshape(len(nodes), -1).T @ kernel
+    return values
+
+
+def _by_transform(values: Host, nodes: Host, width: float) -> Host:
+    """The same on a long line. Mehler's kernel is a convolution between two scalings."""
+    a, size = math.sqrt(1 - width**2), 1 << (2 * len(nodes) - 1).bit_length()
+    lags = np.minimum(np.arange(size), np.arange(size, 0, -1)) * (nodes[1] - nodes[0])
+    kernel = np.fft.rfft(np.exp(np.maximum(-a / 2 * (lags / width) ** 2, -60)))
+    scaling = np.exp(a / (2 + 2 * a) * nodes**2)
+    sums = np.fft.irfft(np.fft.rfft(values * scaling, size) * kernel)[: len(nodes)]
+    return sums * scaling / width
 
 
 def _in_pairs(points: Points) -> Scorer:
     stride = 1 + len(points.own) // MOST_COMPARED
-    t, _, own, draw = points = Points(*(part[..., ::stride] for part in points))
+    t, _, own, draw, _ = points = Points(*(part[..., ::stride] for part in points))
     radius = (t**2).sum(axis=0)
     products, squares = t.T @ t, np.add.outer(radius, radius)
 

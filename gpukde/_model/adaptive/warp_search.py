@@ -25,8 +25,14 @@ CUTS = np.r_[np.arange(-2, 2, 0.25), 2, 2.5, 3, 4, 6, 10, 40]  # of a normal; 40
 POLE_ERRORS = 3.0  # standard errors by which rows must crowd; at 1.2, 4% of flat ends got a horn
 REFINED_ROWS = 20_000  # beyond which those tables are too coarse
 MOVES = np.mgrid[-1:2, -1:2, -1:2].reshape(3, -1)  # of a centre, a scale and a power
+FAR = 100.0  # spreads of the widest cluster, from which a gap between clusters is closed
+CLUSTER_VALUES, MOST_GAPS = 5, 31  # fewer values are outliers
 # What a choice costs, in parameters. A search over a range is dearer than one estimate.
 END_STRETCH, INNER_STRETCH, FOUND_EDGE, DECLARED_EDGE = 1.3, 2.0, 1.0, -0.5
+# Without this doubt, a third of 108 smooth samples of 60 and 120 rows got an edge, and with it two.
+# The distance from six densities that do have edges grew by 21% and 10%.
+EDGE_ROWS, MOST_EDGE_DOUBT = 240, 2.0
+FLAT = 0.8  # Kolmogorov's statistic, below which rows fill a box evenly and are not doubted
 
 
 class Proposal(NamedTuple):
@@ -41,15 +47,40 @@ def straight(column: Column) -> Proposal:
     return Proposal(Warp((middle,), spread(x, weights), 1.0), 0)
 
 
+def gaps_closed(column: Column) -> Proposal | None:
+    """For far clusters: all but linear within each, in units of the narrowest's spread.
+
+    Against the spread of the whole column they would be thinner than a normal is allowed to be.
+    """
+    x, weights = _without_atoms(column, column.values)
+    gaps, least = np.diff(x), CLUSTER_VALUES
+    # Most columns stop here. A cluster of m values has a spread of over m / 4 of its usual gaps.
+    cuts = np.flatnonzero(gaps > FAR * np.median(gaps) * len(x) / (4 * MOST_GAPS))
+    cuts = cuts[np.argsort(-gaps[cuts])[:MOST_GAPS]]
+    for count in range(len(cuts), 0, -1):
+        parts = zip(*(np.split(a, np.sort(cuts[:count]) + 1) for a in (x, weights)), strict=True)
+        clusters = [(own, w / w.sum()) for own, w in parts if len(own) >= least]
+        spreads = [spread(*cluster) for cluster in clusters]
+        if len(clusters) > 1 and gaps[cuts[count - 1]] > FAR * max(spreads):
+            middles = tuple(float(quantiles(*cluster, np.array(0.5))) for cluster in clusters)
+            warp = Warp(middles, FAR * max(spreads), LOGARITHM)
+            shift = float(warp.stretched(np.array(middles[len(middles) // 2]))[0])
+            return Proposal(warp._replace(shift=shift, unit=min(spreads) / warp.scale), 0)
+    return None
+
+
 def propose(column: Column, size: float, price: float, bounds: Host) -> list[Proposal]:
     """The best warp of all, the best without edges, and the plain one; they may be the same.
 
     `size` is the effective number of rows, and `price` the log-likelihood that a parameter costs.
     """
     size *= column.weights[~column.atom].sum()
+    closed = gaps_closed(column)
     if size < FEWEST_ROWS or is_flag(column.values, size):
-        return [straight(column)] * 3
+        return [closed or straight(column)] * 3
     ends, cumulative = _distribution(column)
+    if step := column.heaps[~column.atom].min():  # or a timetable's last entry would be a pole
+        ends[[0, -1]] = (ends[[0, -1]] + np.array([-step, step])).clip(*bounds)
     (middle,), unit = straight(column).warp[:2]
     ends = ends.clip(middle - 1e30 * unit, middle + 1e30 * unit)  # or squares would overflow
     x, weights = _slices(ends, cumulative, size, POINTS)
@@ -65,8 +96,9 @@ def propose(column: Column, size: float, price: float, bounds: Host) -> list[Pro
     two = first != second
     mean = u[:, :-2] @ weights
     variance = (u[:, :-2] - mean[:, None]) ** 2 @ weights
+    doubt = _doubt(ends, cumulative, size)
     # A stretch that bends sharply at an end makes an edge of its own, so it pays for one.
-    cost = cost + FOUND_EDGE * (scale < unit / 20) * (1 + two)
+    cost = cost + (FOUND_EDGE * (1 + two) + doubt) * (scale < unit / 20)
     base = np.log(slope[:, :-2]) @ weights - price / size * cost
     lost = np.ptp(u[:, POINTS // 4 : -POINTS // 4], axis=1) <= 1e-8 * abs(u[:, POINTS // 2])
     base[lost], variance[lost] = -np.inf, 1  # to rounding, about a centre that is too far away
@@ -80,6 +112,7 @@ def propose(column: Column, size: float, price: float, bounds: Host) -> list[Pro
 
     def with_edges(sides: list[int], scores: Host, i: int) -> tuple[float, Proposal]:
         chosen, extra = np.array([-np.inf, np.inf]), edge_costs[sides].sum()
+        extra += doubt * (edge_costs[sides] > 0).any()
         chosen[sides] = edges[sides]
         cut = warp(i)._replace(edges=tuple(chosen), beyond=1 / (size + 2))
         return scores[i] - price / size * extra, Proposal(cut, cost[i] + extra)
@@ -101,7 +134,9 @@ def propose(column: Column, size: float, price: float, bounds: Host) -> list[Pro
         return Proposal(_settled(warp, column, price / size) if warp.has_edge else warp, cost)
 
     best = best_of(found)
-    return [best, *([best_of(straights)] * 2 if sure.any() else [smooth, plain])]
+    if sure.any():
+        smooth = plain = best_of(straights)
+    return [best, closed or smooth, closed or plain]
 
 
 def _slices(ends: Host, cumulative: Host, size: float, count: int) -> tuple[Host, Host]:
@@ -165,6 +200,12 @@ def _distribution(column: Column) -> tuple[Host, Host]:
     heavy = np.flatnonzero(weights > 1e-6 / len(weights))
     kept = slice(2 * heavy[0], 2 * heavy[-1] + 2)
     return ends.ravel()[kept], cumulative[kept]
+
+
+def _doubt(ends: Host, cumulative: Host, size: float) -> float:
+    """The further cost of finding any edge. In few rows, a flank often ends abruptly by chance."""
+    uneven = size**0.5 * abs(cumulative - (ends - ends[0]) / np.ptp(ends)).max()
+    return min(max(EDGE_ROWS / size, 1) ** 2 - 1, MOST_EDGE_DOUBT) if uneven > FLAT else 0.0
 
 
 def _edges(ends: Host, cumulative: Host, size: float, bounds: Host) -> tuple[Host, ...]:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from scipy.special import ndtr
 
 from gpukde_kernels.progress import in_steps
 from gpukde_kernels.rows import Array, Host, Rows
@@ -16,7 +17,7 @@ from ..._model.quantiles import MOST_SORTED
 from ..._model.support import Support
 from ..density import Reader
 from ..grids.binned import Gridded
-from ..grids.extent import PADDING, Nodes, default_nodes, default_size
+from ..grids.extent import PADDING, Nodes, astride, default_nodes, default_size
 from ..points.queries import Queries
 from . import masses
 from .families import families
@@ -28,6 +29,7 @@ MOST_PADDING = 0.25  # of the samples' range, if that is more than the usual num
 # Nodes per width of the sharpest feature, by columns. One already adds a normal up to eight digits.
 CLOSENESS = {1: 2.0, 2: 1.5, 3: 1.0}
 STAND_INS = 1 << 13
+POLE_SHARE = 0.01  # of the mass, within a step of the outermost row
 
 
 class AdaptiveMembers(Reader):
@@ -97,7 +99,21 @@ class AdaptiveMembers(Reader):
         sample, rows = self.sample, None
         if sample.members == 1 and sample.counts[0] > MOST_SORTED:
             sample, rows = self._stand_in(), int(sample.effective_size()[0])
-        return default_nodes(sample, finest, sizes, *self.domain(), rows, outer, closeness)
+        nodes = default_nodes(sample, finest, sizes, *self.domain(), rows, outer, closeness)
+        return nodes if sizes else self._off_the_poles(nodes)
+
+    def _off_the_poles(self, nodes: Nodes) -> Nodes:
+        """Along the axes whose usual kernels the nodes resolve."""
+        low, high, step = nodes.low.copy(), nodes.high.copy(), nodes.step
+        summary, inwards = self.sample.summary(), np.array([1, -1])
+        for m, j in np.argwhere((step < 2 * self.bandwidth) & ~self.domain()[1]).tolist():
+            if (warp := self.forms[m].warps[j]).scale < step[m, j]:
+                ends = np.array([summary.low[m, j], summary.high[m, j]])
+                shares = ndtr(inwards * warp.place(ends + inwards * step[m, j]))
+                pole = (shares > POLE_SHARE) & (low[m, j] <= ends) & (ends <= high[m, j])
+                poles = np.where(pole, ends, np.nan)
+                low[m, j], high[m, j] = astride(low[m, j], high[m, j], nodes.sizes[j], poles)
+        return Nodes(low, high, nodes.sizes)
 
     def _stand_in(self) -> Sample:
         """Draws that place a default grid as the rows would, and spare passes over those."""

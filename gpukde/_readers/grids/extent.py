@@ -43,6 +43,18 @@ class Nodes(NamedTuple):
         return Nodes(self.low[members], self.high[members], self.sizes)
 
 
+def astride(low: float, high: float, size: int, poles: Host) -> tuple[float, float]:
+    """Slightly wider ends, with which each pole lies halfway between two nodes.
+
+    A node on a pole would outweigh all the others. `poles` has one or NaN for each end.
+    """
+    ends, step = np.array([low, high]), (high - low) / (size - 1)
+    pinned = np.where(np.isnan(poles), ends, poles)
+    beyond = np.where(np.isnan(poles), 0, np.ceil(abs(pinned - ends) / step) + 0.5)  # in steps
+    step = (pinned[1] - pinned[0]) / (size - 1 - beyond.sum())
+    return pinned[0] - beyond[0] * step, pinned[1] + beyond[1] * step
+
+
 def read_size(size: Any, d: int, members: int) -> tuple[int, ...] | None:
     if size is None:
         if d not in MOST_SIZE:
@@ -74,14 +86,17 @@ def read_extent(extent: Any, d: int, members: int) -> Window:
     return low[None].repeat(members, axis=0), high[None].repeat(members, axis=0)
 
 
-def warn_if_coarse(nodes: Nodes, bandwidth: Host, values: Array, mass: Host) -> None:
-    """If the default grid's values do not add up to its mass. Finer steps than 2 bandwidths do."""
-    if (nodes.step > 2 * bandwidth).any():
+def warn_if_coarse(nodes: Nodes, bandwidth: Host, values: Array, mass: Host, ridged: bool) -> None:
+    """If the default grid's values do not add up to its mass.
+
+    Finer steps than 2 bandwidths do, unless the estimate may have ridges far thinner than those.
+    """
+    if ridged or (nodes.step > 2 * bandwidth).any():
         sums = np.array(values.reshape(len(mass), -1).sum(axis=1).tolist())
         if (abs(sums * nodes.step.prod(axis=1) - mass) > 0.25).any():
             warn(
                 "the samples span too many bandwidths for one grid, so its nodes miss the shape "
-                "of the peaks. Pass extent= to look closer, or transform the samples"
+                "of the peaks or ridges. Pass extent= to look closer, or transform the samples"
             )
 
 
