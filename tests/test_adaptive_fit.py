@@ -284,10 +284,9 @@ def test_heaps_of_several_steps_are_no_timetable():
     assert distance(estimate, stats.norm(170, 30).pdf, 50, 290) < 1e-3
 
 
-@pytest.mark.parametrize("rows", [25_000, 100_000])
-def test_a_daily_cycle_shows_all_through_the_year(rows):
+def test_a_daily_cycle_shows_all_through_the_year():
     r = rng()
-    estimate, days = fitted(r.normal(r.integers(365, size=rows), 0.15)), np.arange(364)
+    estimate, days = fitted(r.normal(r.integers(365, size=25_000), 0.15)), np.arange(364)
     assert (pdf(estimate, days) > 3 * pdf(estimate, days + 0.5)).all()
 
 

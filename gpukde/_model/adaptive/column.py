@@ -15,7 +15,9 @@ COARSE_STEP, RECURRING = 6, 0.15
 # Heaps with no steady spacing are a timetable's own shape, which is shown down to this share of the
 # spread. They hold 0.18 to 0.74 of an airline's departure times, and under 0.1 of heaped ages.
 TIMETABLE_SHARE, TIMETABLE_STEP = 0.2, 1 / 12
-MOST_CLUMPING = 8.0  # in a timetable, whose clumps are not noise
+# A timetable's clumps are not all noise. At 4, heaped lognormal rows got a false hump; at 16, the
+# 95% band of 111,279 departure times was 15% each way, against 10%.
+MOST_CLUMPING = 8.0
 LEAST_ATOM_SHARE, LEAST_ATOM_ROWS = 0.01, 8
 LEAST_HEAP_ROWS, FEWEST_HEAPS = 4, 3
 FLAG_VALUES, FLAG_ROWS, FLAG_WIDTH = 3, 30, 0.2  # the last is a share of the gap

@@ -32,7 +32,9 @@ END_STRETCH, INNER_STRETCH, FOUND_EDGE, DECLARED_EDGE = 1.3, 2.0, 1.0, -0.5
 # Without this doubt, a third of 108 smooth samples of 60 and 120 rows got an edge, and with it two.
 # The distance from six densities that do have edges grew by 21% and 10%.
 EDGE_ROWS, MOST_EDGE_DOUBT = 240, 2.0
-FLAT = 0.8  # Kolmogorov's statistic, below which rows fill a box evenly and are not doubted
+# Kolmogorov's statistic, below which rows fill a box evenly and are not doubted. At 1, one of
+# twelve years of life expectancies was drawn as a box.
+FLAT = 0.8
 
 
 class Proposal(NamedTuple):
