@@ -61,6 +61,7 @@ class Fit:
         self._usable: Host
         self._estimate: Density | None
         self._values: Host | None = None  # of the axes that have only one
+        self._omitted: Array | None = None  # of a marginal: rows with a bad value in any column
         with self.working():
             self._settle(options)
 
@@ -182,6 +183,9 @@ class Fit:
         part._values = None if self._values is None else self._values[:, axes]
         if self.covariance is not None:
             part.covariance = self.covariance[:, axes][:, :, axes]
+        if self._omitted is None and self.sample.summary().bad.any():
+            xp = self.sample.xp
+            part._omitted = ~xp.isfinite(xp.stack(self.sample.whole().columns)).all(axis=0)
         part.layout = layout.along(axes)._replace(scalar=scalar)
         return part
 
@@ -251,6 +255,8 @@ class Fit:
         layout, xp, move = self.layout, self.sample.xp, self.sample.backend.asarray
         if not self._usable.all():
             values = _scatter(xp, values, move(self._usable.repeat(self.sample.counts)), filler)
+        if self._omitted is not None:
+            values = xp.where(self._omitted, filler, values)
         values = layout.deliver(values)
         if layout.codes is not None:
             codes = beside(layout.codes, values)

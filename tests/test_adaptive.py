@@ -127,6 +127,21 @@ def test_leaving_one_out(name, method):
     assert found.mean() < kde.logpdf_samples().mean()
 
 
+@pytest.mark.parametrize("leave_one_out", [False, True])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"groups": np.arange(90) % 2}, {"bandwidth": 0.5}, {"bandwidth": 0.5, "bounds": (-3, 3)}],
+)
+def test_a_marginal_scores_no_row_that_another_column_had_omitted(options, leave_one_out, backend):
+    x = np.random.default_rng(0).uniform(-3, 3, (90, 3))
+    x[[5, 3, 8], [0, 1, 2]] = np.inf, np.nan, np.nan
+    kde = gpukde.KDE(x, nan_policy="omit", backend=backend, **options)
+    for marginal in (kde.marginal(0), kde.marginal([0, 1]).marginal(1)):
+        scores = marginal.logpdf_samples(leave_one_out)
+        assert np.flatnonzero(~np.isfinite(scores)).tolist() == [3, 5, 8]
+        assert np.isnan(scores[[3, 5, 8]]).all()
+
+
 def test_points_that_are_not_finite_or_are_far_away():
     _, kde, _ = fitted("narrowed")
     found = kde.logpdf([np.nan, np.inf, -1, 1e30])
