@@ -12,12 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from gpukde_kernels.interface import Lattice
 from gpukde_kernels.rows import Array, Host
 
 from .._inputs.members import Members, alike, portions
 from .._inputs.sample import Sample
-from .tables import spline_table
+from .zoom import Closer, Stretches, zoom
 
 MOST_SORTED = 1 << 16
 BINS = 1 << 15
@@ -33,9 +32,10 @@ def quantiles(sample: Sample, levels: Sequence[float]) -> Host:
     result = np.empty((sample.members, sample.d, len(levels)))
     for axis in range(sample.d):
         column = sample.column(axis)
-        large = ~sample.sortable(MOST_SORTED)
-        if large.any():
-            for members in portions(np.flatnonzero(large), BINS // 2, sample.backend.costs):
+        large, (low, high) = ~sample.sortable(MOST_SORTED), column.box()
+        result[:, axis] = low
+        if len(varying := np.flatnonzero(large & (low < high)[:, 0])):
+            for members in portions(varying, BINS // 2, sample.backend.costs):
                 part = column.take(members)
                 starts, stretch = stretches(part.summary().weight, part.effective_size(), levels)
                 result[members, axis] = by_binning(part, starts, stretch, _resolved)
@@ -54,14 +54,6 @@ def stretches(weight: Host, size: Host, levels: Any) -> tuple[Host, Host]:
 
 def _resolved(found: Host, error: Host) -> Host:
     return 2 * error.max(axis=1) <= ACCURACY * (found[:, -1] - found[:, 0])
-
-
-def histograms(
-    column: Sample, first: Host, step: Host, nodes: int, order: int, noise: float
-) -> Host:
-    """`(members, nodes)` on the host: weights by the nearest node at order 1, or shared at 2."""
-    values = column.spread(Lattice(first, step), (nodes,), [spline_table(order)], noise)[0]
-    return column.backend.to_host(values)
 
 
 def _by_sorting(sample: Sample, levels: Host) -> Host:
@@ -118,47 +110,45 @@ def by_binning(
     Each round bins a window, and shrinks it to the bins that hold the stretch. Levels share their
     window, and so their pass, for as long as they lie close together in it.
     """
-    ones, whole = np.ones(starts.shape), column.summary()
-    state = np.array([whole.low, whole.high - whole.low, *np.zeros((3, len(ones), 1))]) * ones
-    found, error, floor, ceiling = state[:4]  # and last, the weight under the floor
-    floor[:], ceiling[:] = -np.inf, np.inf
+    found, error = np.zeros((2, *starts.shape))
+    owner = np.indices(starts.shape)[0]  # the window that each level is looked for in, or -1
+    under = np.zeros((len(starts), 1))  # the weight below each window
     noise = 1e-5 if column.like.weights is None else 0.0
-    for number in range(MOST_ROUNDS):
-        going = (error > 0) & ~(settled(found, error)[:, None] & (number > 0))
-        if not going.any():
-            break
-        while len(members := np.flatnonzero(going.any(axis=1))):
-            bottom, top, under = state[2:, members, going[members].argmax(axis=1), None]
-            some = going[members] & (floor[members] == bottom) & (ceiling[members] == top)
-            going[members] &= ~some
-            part, wanted, length = column.take(members), starts[members], stretch[members]
-            rows = part.summarize((bottom, top)) if number else part.summary()
-            low, high = np.minimum(rows.low, top), np.maximum(rows.high, bottom)
-            spacing = np.spacing(np.maximum(abs(low), abs(high)))
-            margin = np.maximum(MARGIN * (high - low), spacing)
-            edge = np.maximum(low - margin, bottom)
-            step = np.maximum((high + 2 * margin - edge) / bins, np.maximum(4 * spacing, 1e-300))
-            masses = histograms(part, edge + step / 2, step, bins, 1, noise)
-            masses = np.rint(masses) if noise else masses  # counts, which are whole
-            after = under + masses.cumsum(axis=1)
 
-            # The outermost bins stand for the outermost rows, which makes ties and gaps exact.
-            x = edge + step * np.arange(0.5, bins)
-            x = np.where(x - step / 2 <= low, low, np.where(x + step / 2 >= high, high, x))
-            first = np.sum(after[:, None] <= (wanted + 1e-9 * length)[..., None], axis=2)
-            last = np.sum(after[:, None] < (wanted + (1 - 1e-9) * length)[..., None], axis=2)
-            outer = (first == 0) | (edge + (last + 1) * step >= high)
-            final = (last - first > bins // 4) | (step <= 4 * spacing) | (low >= high)
-            least = np.where(some, first, bins).min(axis=1, keepdims=True)
-            most = np.where(some, last, 0).max(axis=1, keepdims=True)
-            close = most - least <= bins // 4
-            first, last = np.where(close, least, first), np.where(close, most, last)
-            closer = [
-                _average(np, x, after - masses, after, wanted, length),
-                np.where(final, 0, np.where(outer, step, step / 2)),
-                edge + first * step,
-                edge + (last + 1) * step,
-                np.take_along_axis(after - masses, np.minimum(first, bins - 1), 1),
-            ]
-            state[:, members] = np.where(some, closer, state[:, members])
+    def look(parts: Stretches) -> Closer | None:
+        nonlocal under
+        member, (bottom, top) = parts.line, parts.window.T[..., None]
+        low, high = np.minimum(parts.ends[:, :1], top), np.maximum(parts.ends[:, 1:], bottom)
+        spacing = np.spacing(np.maximum(abs(low), abs(high)))
+        margin = np.maximum(MARGIN * (high - low), spacing)
+        edge = np.maximum(low - margin, bottom)
+        step = np.maximum((high + 2 * margin - edge) / bins, np.maximum(4 * spacing, 1e-300))
+        masses = parts.histograms(column, edge + step / 2, step, bins, 1, noise)
+        masses = np.rint(masses) if noise else masses  # counts, which are whole
+        after, wanted, length = under + masses.cumsum(axis=1), starts[member], stretch[member]
+
+        # The outermost bins stand for the outermost rows, which makes ties and gaps exact.
+        x = edge + step * np.arange(0.5, bins)
+        x = np.where(x - step / 2 <= low, low, np.where(x + step / 2 >= high, high, x))
+        first = np.sum(after[:, None] <= (wanted + 1e-9 * length)[..., None], axis=2)
+        last = np.sum(after[:, None] < (wanted + (1 - 1e-9) * length)[..., None], axis=2)
+        outer = (first == 0) | (edge + (last + 1) * step >= high)
+        final = (last - first > bins // 4) | (step <= 4 * spacing) | (low >= high)
+        some, asked = owner[member] == np.arange(len(member))[:, None], owner >= 0
+        found[asked] = _average(np, x, after - masses, after, wanted, length)[some]
+        error[asked] = np.where(final, 0, np.where(outer, step, step / 2))[some]
+        if not (going := (error > 0) & ~settled(found, error)[:, None]).any():
+            return None
+
+        least = np.where(some, first, bins).min(axis=1, keepdims=True)
+        most = np.where(some, last, 0).max(axis=1, keepdims=True)
+        spans = np.where(most - least <= bins // 4, (least, most), (first, last))
+        keys = np.column_stack([np.nonzero(some)[0], *spans[:, some]])[going[asked]]
+        owner[:] = -1
+        keys, owner[going] = np.unique(keys, axis=0, return_inverse=True)
+        part, span = keys[:, 0], keys[:, 1:]
+        under = (after - masses)[part, np.minimum(span[:, 0], bins - 1), None]
+        return Closer(member[part], edge[part] + (span + np.array([0, 1])) * step[part])
+
+    zoom(column, look, MOST_ROUNDS)
     return found

@@ -15,6 +15,7 @@ from gpukde_kernels.rows import Chunk, Host
 
 from ..._inputs.sample import Sample
 from ..support import Support, wrapped
+from ..zoom import Closer, Stretches, zoom
 from .column import Column, quantiles
 from .warp_search import straight
 
@@ -24,7 +25,7 @@ MOST_WIDE_VALUES = 1 << 21  # up to which more rows stand for a larger sample, b
 BINS = 16_381  # a prime, so that round values do not fall on the edges
 HEAVY_BIN = 1 / 512  # the share of the weight at which a bin is looked into
 END_BIN, ABRUPT_BIN, END_ROWS = 0.05, 0.25, 5
-MOST_ZOOMS = 8
+MOST_ZOOMS = 8  # more crowded stretches mean rounding
 GRID = {2: 512, 3: 80}  # groups along each axis
 # Even cells are counted ten times as fast. They serve where they are at most so many times as wide
 # as the narrowest group, which a normal sample of a billion rows allows, and an edge does not.
@@ -213,37 +214,44 @@ def _count(sample: Sample, edges: list[Host]) -> Host:
 
 def _fine_bins(column: Sample, draw: float) -> tuple[Host, Host]:
     """The middles and weights of the bins that are not empty. Crowded bins are binned again."""
-    summary, found, zooms = column.summary(), list[Any](), 0
-    whole = summary.weight[0]
-    waiting = [(summary.low[0, 0], summary.high[0, 0], 0.0, whole)]
-    while waiting:
-        low, high, below, weight = waiting.pop(0)
-        step = (high - low) / BINS
-        if step <= 4 * np.spacing(max(-low, high)):
-            found.append(([(low + high) / 2], [weight]))
-            continue
-        edges = np.linspace(low, high, BINS + 1)  # even ones are counted without a search
-        weights = _count(column, [edges])
-        after = below + weights.cumsum()
-        # Towards either end, a bin is crowded if it holds much of what lies from there outwards.
-        outwards = np.minimum(after, whole - after + weights)
-        heavy, spare = weights > HEAVY_BIN * whole, weights - END_ROWS * draw
-        crowded = heavy | (spare > END_BIN * outwards)
-        runs = np.flatnonzero(np.diff(crowded, prepend=False, append=False)).reshape(-1, 2)
-        # Each run costs a pass, which a tail that merely falls fast is not worth.
-        abrupt = np.append(0, (heavy | (spare > ABRUPT_BIN * outwards)).cumsum())
-        runs = runs[abrupt[runs[:, 1]] > abrupt[runs[:, 0]]]
-        for first, last in runs if zooms + len(runs) <= MOST_ZOOMS else []:  # more mean rounding
-            ends = edges[first], high if last == BINS else np.nextafter(edges[last], -np.inf)
-            if last - first == 1:  # perhaps a single value
-                inside = column.summarize((np.array([[ends[0]]]), np.array([[ends[1]]])))
-                ends = inside.low[0, 0], inside.high[0, 0]
-            waiting.append((*ends, after[first] - weights[first], weights[first:last].sum()))
-            weights[first:last], zooms = 0, zooms + 1
-        found.append((((edges[1:] + edges[:-1]) / 2)[weights > 0], weights[weights > 0]))
+    whole, found = column.summary().weight[0], list[Any]()
+    levels = [(0.0, whole)]  # of every stretch so far: the weight below it, and in it
+
+    def look(parts: Stretches) -> Closer:
+        windows, single = [], []
+        for (low, high), (below, weight) in zip(
+            parts.ends, levels[-len(parts.ends) :], strict=True
+        ):
+            if (high - low) / BINS <= 4 * np.spacing(max(-low, high)):
+                found.append(([(low + high) / 2], [weight]))
+                continue
+            edges = np.linspace(low, high, BINS + 1)  # even ones are counted without a search
+            weights = _count(column, [edges])
+            after = below + weights.cumsum()
+            runs = _crowded_runs(weights, np.minimum(after, whole - after + weights), whole, draw)
+            for first, last in runs if len(levels) + len(runs) <= 1 + MOST_ZOOMS else []:
+                end = high if last == BINS else np.nextafter(edges[last], -np.inf)
+                windows.append((edges[first], end))
+                single.append(last - first == 1)  # perhaps a single value
+                levels.append((after[first] - weights[first], weights[first:last].sum()))
+                weights[first:last] = 0
+            found.append((((edges[1:] + edges[:-1]) / 2)[weights > 0], weights[weights > 0]))
+        return Closer(np.zeros(len(single), int), np.array(windows), np.array(single, bool))
+
+    zoom(column, look, MOST_ZOOMS)
     middles, weights = map(np.concatenate, zip(*found, strict=True))
     order = np.argsort(middles)
     return middles[order], weights[order]
+
+
+def _crowded_runs(weights: Host, outwards: Host, whole: float, draw: float) -> Host:
+    """`(runs, 2)` of bins that are heavy, or hold much of the weight from there `outwards`."""
+    heavy, spare = weights > HEAVY_BIN * whole, weights - END_ROWS * draw
+    crowded = heavy | (spare > END_BIN * outwards)
+    runs = np.flatnonzero(np.diff(crowded, prepend=False, append=False)).reshape(-1, 2)
+    # Each run costs a pass, which a tail that merely falls fast is not worth.
+    abrupt = np.append(0, (heavy | (spare > ABRUPT_BIN * outwards)).cumsum())
+    return runs[abrupt[runs[:, 1]] > abrupt[runs[:, 0]]]
 
 
 def groups_of(column: Column, most: int) -> Host:

@@ -6,18 +6,18 @@ Then the stretch about the heaviest cell is binned afresh, as a sample of its ow
 such round is a `Zoom`, and a `Chooser` takes the bandwidths from them.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from gpukde_kernels.numpy import NumpyBackend
-from gpukde_kernels.rows import Host, Rows
+from gpukde_kernels.rows import Host
 
 from ..._inputs.members import portions
 from ..._inputs.sample import Sample
-from ..quantiles import histograms
 from ..support import Support
+from ..zoom import Closer, Stretches, zoom
 from .equations import Solution, Solver
 from .spectra import Spectra
 from .thumb import normal_reference
@@ -25,56 +25,18 @@ from .thumb import normal_reference
 CELLS_PER_ROOT_ROW = 24  # resolves the densities of Marron and Wand (1992) at the first pass
 CELLS = 9, 14  # the least and most, as powers of 2
 NOISE = 1e-5  # in a row's shares: far below the noise of sampling
-MOST_STACKED = 1 << 24  # values: 134 MB
 MOST_ZOOMS = 16  # each gains 8 times or more, so these span float64's 15 digits
 LEAST_CLUSTER = 8  # effective samples; fewer may lie close by chance
 CUT_GAP, FADED = 1e-3, 0.25  # of a stretch: rows this near its limit are cut; this much is faded
 BULK = 0.9  # a stretch with this share of the weight stands for the whole sample
 
 
-class Lines(NamedTuple):
-    """A stretch of some of the lines."""
-
-    number: Host  # ascending; lines are counted by axis and then by member
-    ends: Host  # (lines, 2): its outermost rows
-    size: Host  # Kish's, of the rows in it
-    cut: Host  # (lines, 2): the ends at which it cuts through the rows
-
-    def take(self, which: Host) -> "Lines":
-        return Lines(*(part[which] for part in self))
-
-    def columns(self, sample: Sample) -> Iterator[tuple[slice, Sample]]:
-        """For each axis, its lines and their rows; or all the lines at once."""
-        if sample.d > 3 and sample.xp is not np and sample.counts.sum() * sample.d <= MOST_STACKED:
-            yield slice(None), self._stacked(sample.nearby())
-            return
-        ends = self.number.searchsorted(sample.members * np.arange(sample.d + 1)).tolist()
-        for axis in range(sample.d):
-            lines = slice(ends[axis], ends[axis + 1])
-            if ends[axis + 1] - ends[axis] == sample.members:
-                yield lines, sample.column(axis)
-            elif ends[axis] < ends[axis + 1]:
-                yield lines, sample.column(axis).take(self.number[lines] % sample.members)
-
-    def _stacked(self, sample: Sample) -> Sample:
-        """A copy with a member for each line, so that a GPU is awaited once and not per axis."""
-        xp, chunk, ends = sample.xp, sample.whole(), sample.counts.cumsum()
-        weights = None if chunk.weights is None else xp.tile(chunk.weights, sample.d)
-        axis, member = np.divmod(self.number, sample.members)
-        last = axis * ends[-1] + ends[member]
-        first = last - sample.counts[member]
-        return Sample(
-            Rows((xp.concatenate(chunk.columns),), weights, first, last), sample.backend_name
-        )
-
-
 class Zoom(NamedTuple):
     """The histograms of some stretches, and what the equation makes of them."""
 
-    lines: Lines
+    line: Host
     ends: Host  # (lines, 2): the outermost rows, in cells
-    origin: Host  # (lines,), like the rest
-    step: Host
+    step: Host  # (lines,), like the rest
     share: Host  # of the member's weight
     spectra: Spectra
     solution: Solution
@@ -88,10 +50,9 @@ Chooser = Callable[[list[Zoom], Callable[[], Host]], tuple[Host, Host]]
 def sharpest(zooms: list[Zoom], normal: Callable[[], Host]) -> tuple[Host, Host]:
     """The solution of each line's last trusted zoom."""
     bandwidth, found = np.empty(len(zooms[0].step)), np.empty(len(zooms[0].step), bool)
-    for zoom in zooms:
-        where = zoom.lines.number[zoom.trusted]
-        bandwidth[where] = (zoom.solution.bandwidth * zoom.step)[zoom.trusted]
-        found[where] = zoom.solution.found[zoom.trusted]
+    for line, _, step, _, _, solution, trusted in zooms:
+        bandwidth[line[trusted]] = (solution.bandwidth * step)[trusted]
+        found[line[trusted]] = solution.found[trusted]
     heaped = np.isnan(bandwidth)
     return np.where(heaped, normal(), bandwidth) if heaped.any() else bandwidth, found
 
@@ -126,49 +87,55 @@ def marginal_bandwidths(
 def _zoom_in(
     solve: Solver, sample: Sample, support: Support | None, cells: int, iqr: Host | None
 ) -> list[Zoom]:
-    summary, number = sample.summary(), np.arange(sample.d * sample.members)
-    ends = np.array([summary.low, summary.high]).T.reshape(-1, 2)
-    size = sample.effective_size()[number % sample.members]
-    lines, zooms = Lines(number, ends, size, np.zeros(ends.shape, bool)), list[Zoom]()
-    while len(lines.number) and len(zooms) <= MOST_ZOOMS:
-        ends, origin, step, weight, spectra = _bin(sample, lines, support, cells, iqr)
-        share, solution = weight / summary.weight[lines.number % sample.members], solve(spectra)
-        trusted = np.ones(len(step), bool)
+    zooms: list[Zoom] = []
+
+    def look(lines: Stretches) -> Closer | None:
         if zooms:
-            coarse = zooms[-1].step[zooms[-1].lines.number.searchsorted(lines.number)]
+            finest = (cells + 1) * np.spacing(abs(lines.ends).max(axis=1))
+            lines = lines.take((np.diff(lines.ends)[:, 0] > finest) & (lines.size > 1.5))
+            if not len(lines.line):
+                return None
+        ends, origin, step, weight, spectra = _bin(sample, lines, support, cells, iqr)
+        share = weight / sample.summary().weight[lines.line % sample.members]
+        solution, trusted = solve(spectra), np.ones(len(step), bool)
+        if zooms:
+            coarse = zooms[-1].step[zooms[-1].line.searchsorted(lines.line)]
             cluster = solution.resolved & (lines.size > LEAST_CLUSTER - 0.5)
             cluster &= solution.bandwidth * step < 4 * coarse
             trusted = ~solution.heaped & (cluster | (share > BULK))
-        zooms.append(Zoom(lines, ends, origin, step, share, spectra, solution, trusted))
+        zooms.append(Zoom(lines.line, ends, step, share, spectra, solution, trusted))
         if solution.resolved.all():
-            break
-        lines = _heaviest_stretches(sample, zooms[-1])
+            return None
+        sharp, window = _about_the_peak(spectra.masses * lines.size[:, None])
+        going = sharp & ~solution.resolved
+        return Closer(lines.line[going], (origin[:, None] + window * step[:, None])[going])
+
+    zoom(sample, look, MOST_ZOOMS)
     return zooms
 
 
 def _bin(
-    sample: Sample, lines: Lines, support: Support | None, cells: int, iqr: Host | None
+    sample: Sample, lines: Stretches, support: Support | None, cells: int, iqr: Host | None
 ) -> tuple[Host, Host, Host, Host, Spectra]:
     """The parts of a `Zoom` that the pass over the rows gives."""
     low, high = lines.ends.T
     mirrored = wrapped = np.zeros(len(low), bool)
     if support is not None:
-        axis = lines.number // sample.members
+        axis = lines.line // sample.members
         low, high, mirrored, wrapped = _reach_edges(low, high, *(part[axis] for part in support))
     step = (high / 2 - low / 2) / (cells / 2)
-    masses = np.empty((len(step), cells + 1))
-    for some, column in lines.columns(sample):
-        # A spare node at each end catches the rows that rounding puts just outside.
-        first, width = (low - step)[some, None], step[some, None]
-        masses[some] = histograms(column, first, width, cells + 3, 2, NOISE)[:, 1:-1]
+    # A spare node at each end catches the rows that rounding puts just outside.
+    first = (low - step)[:, None]
+    masses = lines.histograms(sample, first, step[:, None], cells + 3, 2, NOISE)[:, 1:-1]
     weight, size = masses.sum(axis=1), lines.size
-    masses /= np.maximum(weight, 1e-300)[:, None]
+    masses = masses / np.maximum(weight, 1e-300)[:, None]
     ends = (lines.ends - low[:, None]) / step[:, None]
-    if lines.cut.any():  # the jump at a cut end would pass for detail
+    # Where rows come right up to the window's limit, the jump there would pass for detail.
+    if (cut := abs(lines.ends - lines.window) < np.diff(CUT_GAP * lines.ends)).any():
         inward = (np.arange(cells + 1) - ends[..., None]) * np.array([[1], [-1]])
-        inward = np.where(lines.cut[..., None], inward, np.inf).min(axis=1)
+        inward = np.where(cut[..., None], inward, np.inf).min(axis=1)
         masses, size = fade(masses, size, inward / (FADED * np.diff(ends)))
-    iqr = None if iqr is None else iqr[lines.number] / step[:, None]
+    iqr = None if iqr is None else iqr[lines.line] / step[:, None]
     return ends, low, step, weight, Spectra(masses, size, mirrored, wrapped, iqr)
 
 
@@ -201,21 +168,9 @@ def stands_out(rows: Host, usual: Host) -> Host:
     return rows > np.maximum(2 * usual, usual + 1.9 + 5 * np.sqrt(usual))
 
 
-def _heaviest_stretches(sample: Sample, zoom: Zoom) -> Lines:
-    """Of the unresolved lines that have a sharp peak."""
-    rows = zoom.spectra.masses * zoom.lines.size[:, None]
+def _about_the_peak(rows: Host) -> tuple[Host, Host]:
+    """Of each histogram: whether it has a sharp peak, and a window about that, in cells."""
     reach, peak = max(32, rows.shape[1] // 64), heaviest(rows)
     usual = (rows * (abs(np.arange(rows.shape[1]) - peak) <= reach)).sum(axis=1) / (2 * reach)
-    going = stands_out(rows.max(axis=1), usual) & ~zoom.solution.resolved
     window = peak + (reach + 0.4137) * np.array([-1, 1])  # off the round values
-    window = (zoom.origin[:, None] + window * zoom.step[:, None])[going]
-    lines = zoom.lines.take(going)
-    for some, column in lines.columns(sample):
-        inside = column.summarize((window[some, :1], window[some, 1:]))
-        lines.ends[some] = np.hstack([inside.low, inside.high])
-        lines.size[some] = inside.weight**2 / inside.squared_weight
-    span = np.diff(lines.ends)
-    # Only where rows come right up to the limit is there a jump.
-    lines = lines._replace(cut=abs(lines.ends - window) < CUT_GAP * span)
-    finest = rows.shape[1] * np.spacing(abs(lines.ends).max(axis=1))
-    return lines.take((span[:, 0] > finest) & (lines.size > 1.5))
+    return stands_out(rows.max(axis=1), usual), window

@@ -42,7 +42,7 @@ def tempered(zooms: list[Zoom], normal: Callable[[], Host]) -> tuple[Host, Host]
     rest, shown, spiked, floor, peak = np.zeros((5, len(found)))
     real, sheer, steep = np.zeros((3, len(found)), bool)
     for zoom, (edge, pole) in zip(zooms, edges, strict=True):
-        line, root = zoom.lines.number, zoom.solution.bandwidth * zoom.step
+        line, root = zoom.line, zoom.solution.bandwidth * zoom.step
         own, share, resolved = _solve_rest(zoom, edge)
         noise = (zoom.step < NOISE * rest[line]) & (shown[line] > 0.1)
 
