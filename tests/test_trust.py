@@ -28,12 +28,19 @@ def every_binning(monkeypatch, tol, d):
             yield binning
 
 
-def heights(x, points, tol, weights=None):
-    """From the field alone: NaN where it leaves a point to the exact sums."""
-    kde = gpukde.KDE(x, bandwidth=1, weights=weights, tol=tol, method="binned", backend="numpy")
-    density = kde._fit.estimate().points()
+def settled_heights(density, points, relative, backend):
+    """NaN where a point is left to the exact sums."""
+    engine = load(backend)
     with density.mixture.sample.working():
-        return density.heights(Queries.of_points(load("numpy"), points), True)
+        found = density.heights(Queries.of_points(engine, points), relative)
+    values, settled = map(engine.to_host, found)
+    assert np.isfinite(values[settled]).all()
+    return np.where(settled, values, np.nan)
+
+
+def heights(x, points, tol, weights=None):
+    kde = gpukde.KDE(x, bandwidth=1, weights=weights, tol=tol, method="binned", backend="numpy")
+    return settled_heights(kde._fit.estimate().points(), points, True, "numpy")
 
 
 def reach_among(rows, tol):
@@ -150,9 +157,7 @@ def test_kinked_fields_answer_in_the_bulk_and_keep_the_promise(monkeypatch, kind
     density = kde._fit.estimate().points()
     exact = naive.Exact(x, h, **options).pdf(points) / density.mixture.gain()
     for relative, allowed in ((False, tol * exact.max()), (True, 3 * tol * exact)):
-        with density.mixture.sample.working():
-            got = density.heights(Queries.of_points(load(backend), points), relative)
-        got = load(backend).to_host(got)
+        got = settled_heights(density, points, relative, backend)
         assert not (abs(got - exact) > allowed).any()
         assert kind == "on the kinks" or np.isfinite(got).mean() > 0.7
     assert_allclose(kde.pdf(points) / density.mixture.gain(), exact, atol=tol * exact.max())
@@ -164,8 +169,7 @@ def test_running_sums_serve_at_the_least_tolerance(kernel, backend):
     x, options = rng.normal(size=5000), {"weights": rng.lognormal(size=5000), "kernel": kernel}
     kde = gpukde.KDE(x, bandwidth=0.01, tol=1e-10, method="binned", backend=backend, **options)
     density, points = kde._fit.estimate().points(), x[:200, None]
-    with density.mixture.sample.working():
-        got = load(backend).to_host(density.heights(Queries.of_points(load(backend), points), True))
+    got = settled_heights(density, points, True, backend)
     exact = naive.Exact(x, 0.01, **options).pdf(points) / density.mixture.gain()
     assert np.isfinite(got).mean() > 0.95
     assert not (abs(got / exact - 1) > 1e-10).any()

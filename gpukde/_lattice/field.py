@@ -60,14 +60,6 @@ class Field(NamedTuple):
         tables = [self.binning.table] * len(axes)
         return filter_axes(host_beside(backend_name), self.coefficients, tables, positions)[0]
 
-    def blank_outside(self, backend: Backend, low: Host, high: Host) -> None:
-        """Make the field NaN at every point outside each member's box."""
-        origin, step = self.lattice
-        for axis, size in enumerate(self.coefficients.shape[1:]):
-            nodes = origin[:, axis, None] + step[:, axis, None] * np.arange(size)
-            outside = (nodes < low[:, axis, None]) | (nodes > high[:, axis, None])
-            backend.xp.moveaxis(self.coefficients, axis + 1, 1)[backend.asarray(outside)] = np.nan
-
 
 def host_beside(backend_name: str) -> Backend:
     """The back end for walks on a field. They take many small steps, each of which a GPU awaits."""

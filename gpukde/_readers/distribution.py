@@ -10,6 +10,7 @@ from gpukde_kernels.rows import Array, Host
 from .._inputs.members import portions
 from .._lattice.sparse import sparse_field
 from .._model.mixture import Mixture
+from .answers import Answers
 from .confine import draw_confined
 from .estimate import Estimate
 from .grids.binned import density_on_grid
@@ -104,21 +105,23 @@ def _draw_locally(estimate: Estimate, member: int, count: int, rng: np.random.Ge
 def levels(estimate: Estimate, masses: Host) -> Host:
     """`(members, masses)`: the heights above which the density has these masses."""
     mixture, d = estimate.mixture(), estimate.sample.d
-    result = np.full((mixture.sample.members, len(masses)), np.nan)
+    count = mixture.sample.members
+    result = Answers(np.empty((count, len(masses))), np.zeros(count, bool))
     if d in LEVEL_SIZES:
         bandwidth = mixture.width / mixture.kernel.scale
         nodes = default_nodes(mixture.sample, bandwidth, None, *estimate.domain())
         nodes = nodes._replace(sizes=tuple(max(size, LEVEL_SIZES[d]) for size in nodes.sizes))
         fine = np.flatnonzero((nodes.step <= 1.01 * bandwidth).all(axis=1))
         for members in portions(fine, int(np.prod(nodes.sizes)), mixture.sample.backend.costs):
-            result[members] = _levels_from_grid(mixture.take(members), nodes.take(members), masses)
-    for member in np.flatnonzero(np.isnan(result).any(axis=1)):
+            found = _levels_from_grid(mixture.take(members), nodes.take(members), masses)
+            result.put(members, found)
+    for member in result.left(np).tolist():
         points = _draw_locally(
-            estimate, int(member), LEVEL_DRAWS // (1 if d <= 3 else 4), np.random.default_rng(0)
+            estimate, member, LEVEL_DRAWS // (1 if d <= 3 else 4), np.random.default_rng(0)
         )
         logs = _log_densities(mixture.take(np.array([member])), points)
-        result[member] = np.exp(np.quantile(logs, 1 - masses))
-    return result
+        result.values[member] = np.exp(np.quantile(logs, 1 - masses))
+    return np.asarray(result.values)
 
 
 def _log_densities(mixture: Mixture, points: Host) -> Host:
@@ -133,9 +136,9 @@ def _log_densities(mixture: Mixture, points: Host) -> Host:
     return field.log_heights(local[None], np.zeros(1, np.int64))[0] + mixture.log_gain()[0]
 
 
-def _levels_from_grid(mixture: Mixture, nodes: Nodes, masses: Host) -> Host:
-    """NaN for a member with too much of its mass outside the grid."""
+def _levels_from_grid(mixture: Mixture, nodes: Nodes, masses: Host) -> Answers:
+    """It leaves a member that has too much of its mass outside the grid, or at one node."""
     values, mass, _ = density_on_grid(mixture, nodes)
     found, heaviest = heights_enclosing(mixture.sample.backend, values, mass, masses)
     enough = (1 - mass <= 0.05 * (1 - masses.max()) + 1e-4) & (heaviest < HEAVIEST_NODE)
-    return np.where(enough[:, None], found, np.nan)
+    return Answers(found, enough)

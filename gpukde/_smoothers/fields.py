@@ -2,7 +2,7 @@
 
 The weights, and the weights times y, are spread to a lattice. Filters turn them into a spline for
 each sum that a fit needs, and for one more: a bound on the errors of the others. Where that bound
-is too loose for the promise, as where few samples are near, the fit is NaN.
+is too loose for the promise, as where few samples are near, the fit is not settled.
 """
 
 import itertools
@@ -20,7 +20,8 @@ from .._inputs.sample import Sample
 from .._lattice.envelope import envelope
 from .._lattice.lattices import MOST_CELLS, nodes_for, plan_field, spread_nanoseconds
 from .._lattice.splines import Binning
-from .._lattice.tiles import Tiles, bin_densely, lattice_from
+from .._lattice.tiles import bin_densely, lattice_from
+from .._readers.answers import Answers, blank, not_blank
 from .lines import lines_from_sums, noise_powers, powers, sure_outputs
 from .pairs import Box, Pairs, as_rows
 from .window import FARTHEST, FixedWindow
@@ -69,8 +70,7 @@ class Fields:
         positions = [np.arange(a, b + 1)[None] for a, b in zip(first, last, strict=True)]
         taps, error = _filters(binning.order, binning.density)
 
-        tiles = _bin(window, pairs, lattice, shape, binning)
-        channels = [tiles.values[:, channel] for channel in range(tiles.values.shape[1])]
+        channels = _bin(window, pairs, lattice, shape, binning)
         masses, products = channels[:2]
         by_weight, by_y = powers(d, window.degree)
         self._sums = _filter_all(backend, masses, taps, positions, [*by_weight, (3,) * d])
@@ -93,33 +93,37 @@ class Fields:
                 found = _filter_all(backend, values, taps, positions, wanted)
                 self._noise |= zip(((channel, one) for one in wanted), found, strict=True)
 
-    def fit(self, points: Sequence[Array], outputs: int, interpolate: bool) -> Sequence[Array]:
+    def fit(self, points: Sequence[Array], outputs: int, interpolate: bool) -> Answers:
         """Many points may be read from the fits on a finer lattice."""
         window, (low, high) = self._window, self._box
         backend, xp, step = window.backend, window.backend.xp, window.bandwidth / FINE_DENSITY
         sizes = [int(span) + 6 for span in (high - low) / step]
         if not interpolate or len(points[0]) < 4 * math.prod(sizes):
             offsets = [x - origin for x, origin in zip(points, self._origin.tolist(), strict=True)]
-            return list(self._at(offsets, outputs))
+            return self._at(offsets, outputs)
         origin = np.minimum(low - 2 * step, np.nextafter(low, -np.inf))
         starts = (origin - self._origin).tolist()
         axes = [a + xp.arange(n) * b for a, b, n in zip(starts, step.tolist(), sizes, strict=True)]
-        nodes = self._at([axis.ravel() for axis in xp.meshgrid(*axes, indexing="ij")], outputs)
+        mesh = xp.meshgrid(*axes, indexing="ij")
+        nodes, sure = self._at([axis.ravel() for axis in mesh], outputs)
+        blank(nodes[0], ~sure)
         nodes, lattice = nodes.reshape(outputs, 1, *sizes), Lattice(origin[None], step[None])
         # A cubic is off by about 1/40 of the fourth differences at the nodes that it uses.
         rough = xp.zeros(nodes[0].shape, bool)
         for axis in range(1, len(sizes) + 1):
             inner = (*[slice(None)] * axis, slice(2, -2))
             rough[inner] |= ~(abs(xp.diff(nodes[0], 4, axis)) < window.tol)
-        nodes[0][rough] = np.nan
-        return [backend.gather(one, lattice, CUBIC, as_rows(points)) for one in nodes]
+        blank(nodes[0], rough)
+        found = [backend.gather(one, lattice, CUBIC, as_rows(points)) for one in nodes]
+        return Answers(found, not_blank(found[0]))
 
-    def _at(self, offsets: Sequence[Array], outputs: int) -> Array:
+    def _at(self, offsets: Sequence[Array], outputs: int) -> Answers:
         window, backend, xp = self._window, self._window.backend, self._window.backend.xp
-        result = xp.empty((outputs, len(offsets[0])))
+        result = Answers(xp.empty((outputs, len(offsets[0]))), xp.empty(len(offsets[0]), bool))
         together = backend.costs.chunk // 2
         for start in range(0, len(offsets[0]), together):
-            rows = as_rows([column[start : start + together] for column in offsets])
+            some = slice(start, start + together)
+            rows = as_rows([column[some] for column in offsets])
 
             def read(field: Array, rows: Rows = rows) -> Array:
                 return backend.gather(field, self._lattice, self._table, rows)
@@ -128,32 +132,30 @@ class Fields:
             known = {key: read(field) for key, field in self._noise.items()}
             noise = xp.stack([known[key] for key in self._noise_order]) if known else None
             error = read(self._errors)
-            found = sure_outputs(xp, lines, noise, error, window.largest, window.allowed)
-            result[:, start : start + together] = found[:outputs]
+            found, sure = sure_outputs(xp, lines, noise, error, window.largest, window.allowed)
+            result.values[:, some], result.settled[some] = found[:outputs], sure
         return result
 
 
 def _bin(
     window: FixedWindow, pairs: Pairs, lattice: Lattice, shape: tuple[int, ...], binning: Binning
-) -> Tiles:
-    """One tile, with a channel each for the weights, the products and any squares."""
+) -> list[Array]:
+    """The binned weights, products and any squares, `(1, *shape)` each."""
 
-    def channel(amounts: Array | None) -> Tiles:
+    def channel(amounts: Array | None) -> Array:
         sample = Sample(as_rows(pairs.columns, amounts), window.backend_name)
-        return bin_densely(sample, lattice, shape, binning, precise=True)[0]
+        return bin_densely(sample, lattice, shape, binning, precise=True)[0].values[:, 0]
 
     def signed(products: Array, weights: Array | None, masses: Array) -> Array:
         """Weights cannot be negative, so y is raised for the binning and lowered afterwards."""
         raised = products + window.largest * (1.0 if weights is None else weights)
-        return channel(raised).values - window.largest * masses
+        return channel(raised) - window.largest * masses
 
-    tiles = channel(pairs.weights)
-    channels = [tiles.values, signed(pairs.products, pairs.weights, tiles.values)]
+    channels = [masses := channel(pairs.weights), signed(pairs.products, pairs.weights, masses)]
     if len(pairs.squares) > 1:
-        channels.append(channel(pairs.squares[0]).values)
+        channels.append(channel(pairs.squares[0]))
         channels.append(signed(pairs.squares[1], pairs.squares[0], channels[-1]))
-    channels += [channel(last).values for last in pairs.squares[-1:]]
-    return tiles._replace(values=window.backend.xp.concatenate(channels, axis=1))
+    return channels + [channel(last) for last in pairs.squares[-1:]]
 
 
 def _filter_all(

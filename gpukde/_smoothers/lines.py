@@ -24,6 +24,7 @@ import numpy as np
 
 from gpukde_kernels.rows import Array
 
+from .._readers.answers import Answers
 from .pairs import Pairs
 
 RIDGE = 1e-8  # added to the variance of t, so that a slope that the data leave open is zero
@@ -142,8 +143,8 @@ def lines_from_sums(xp: Any, sums: Array, d: int, point: Array = 0.0) -> Lines:
 
 def sure_outputs(
     xp: Any, lines: Lines, noise_sums: Array | None, error: Array, largest: float, allowed: float
-) -> Array:
-    """NaN where a fit may be off by more than `allowed`.
+) -> Answers:
+    """`(outputs, m)`, settled where a fit is off by no more than `allowed`.
 
     Each sum by weight is off by at most `error`, and each with y by `largest` times that.
     """
@@ -154,7 +155,7 @@ def sure_outputs(
     growth = lines.imbalance + abs(lines.tilt).sum(axis=0)
     sure &= error * growth * (largest + abs(lines.fit) + abs(lines.slope).sum(axis=0)) < allowed
     noise = [] if noise_sums is None else lines.noise(xp, noise_sums)
-    return xp.where(sure, xp.stack([*lines.outputs(), *noise]), np.nan)
+    return Answers(xp.stack([*lines.outputs(), *noise]), sure)
 
 
 def _moments(xp: Any, sums: Array, d: int) -> tuple[Array, Array]:

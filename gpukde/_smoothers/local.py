@@ -1,18 +1,19 @@
 """Local fits with a bandwidth, each by the cheapest method that keeps the promise.
 
 The points are halved, again and again, and each part keeps only the samples within its reach. A
-part is offered to fields, then to finer fields, where those would be faster than exact sums. They
-answer NaN where they are not sure, and exact sums take what is left.
+part is offered to fields, then to finer fields, where those would be faster than exact sums.
+Exact sums take what they leave.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gpukde_kernels.rows import Array, Host
 
 from .._neighbors.sites import merge_equal
+from .._readers.answers import Answers
 from . import running
 from .fields import SETUP_NANOSECONDS, Fields, plan_fields
 from .lines import outputs_of
@@ -40,11 +41,11 @@ class _Part(NamedTuple):
 
 
 def fit_locally(window: FixedWindow, pairs: Pairs, points: Sequence[Array], outputs: int) -> Array:
-    """The first `outputs` that `lines` lists. NaN at points that are not finite."""
+    """The first `outputs` that `lines` lists. NaN where there is no fit."""
     xp, size = window.backend.xp, len(points[0])
     result = xp.full((outputs, size), np.nan)
 
-    def store(place: Array | None, found: Sequence[Array]) -> None:
+    def store(place: Array | None, found: Array) -> None:
         for target, values in zip(result, found, strict=False):
             target[slice(None) if place is None else place] = values
 
@@ -60,19 +61,19 @@ def fit_locally(window: FixedWindow, pairs: Pairs, points: Sequence[Array], outp
         reach = window.reach * window.bandwidth
         part = part._replace(pairs=part.pairs.within(xp, box[0] - reach, box[1] + reach))
         if not part.pairs.size:
+            store(part.place, np.full(outputs, np.nan))
             continue
         spans = (box[1] - box[0]) / reach
         if (found := _fit_fast(window, part, box, spans, outputs)) is not None:
-            store(part.place, found)
-            unsure = part.keep(xp.flatnonzero(xp.isnan(found[0])))
-            parts.append(unsure._replace(errors=part.errors[1:]))
+            store(part.place, found.values)
+            parts.append(part.keep(found.left(xp))._replace(errors=part.errors[1:]))
         elif _worth_halving(window, part, spans):
             axis = int(spans.argmax())
             low, high = box[0][axis], box[1][axis]
             lower = part.points[axis] <= min(low / 2 + high / 2, np.nextafter(high, low))
             parts += [part.keep(xp.flatnonzero(half)) for half in (lower, ~lower)]
         else:
-            store(part.place, list(_fit_exactly(window, part.pairs, part.points, box)))
+            store(part.place, _fit_exactly(window, part.pairs, part.points, box))
     return result
 
 
@@ -90,7 +91,9 @@ def _errors(window: FixedWindow) -> tuple[float, ...]:
     return (float(error), FINEST_ERROR) if error > FINEST_ERROR else (FINEST_ERROR,)
 
 
-def _fit_fast(window: FixedWindow, part: _Part, box: Box, spans: Host, outputs: int) -> Any:
+def _fit_fast(
+    window: FixedWindow, part: _Part, box: Box, spans: Host, outputs: int
+) -> Answers | None:
     """None where exact sums or halving would be cheaper."""
     pairs, size = part.pairs, len(part.points[0])
     each = window.backend.costs.array_term * len(spans)
@@ -99,7 +102,7 @@ def _fit_fast(window: FixedWindow, part: _Part, box: Box, spans: Host, outputs: 
         return None
     if window.kernel.compact:
         worth = running.ROW_NANOSECONDS * (pairs.size + size) < exact
-        return list(running.fit_running(window, pairs, part.points[0])) if worth else None
+        return running.fit_running(window, pairs, part.points[0]) if worth else None
     if (np.spacing(np.maximum(-box[0], box[1])) > window.bandwidth / 64).any():
         return None  # float64 cannot place a lattice there
     plan = plan_fields(window, pairs, box, size, part.errors[0])

@@ -8,16 +8,17 @@ from gpukde_kernels.rows import Array, Host
 
 from .._inputs.sample import Sample
 from .._model.tables import tabulate
+from .._readers.answers import Answers
 from .._readers.points.line import Line
-from .lines import lines_from_sums, outputs_of, powers, sure_outputs
+from .lines import lines_from_sums, powers, sure_outputs
 from .pairs import Pairs, as_rows
 from .window import FixedWindow
 
 ROW_NANOSECONDS = 300  # per row or point
 
 
-def fit_running(window: FixedWindow, pairs: Pairs, u: Array) -> Array:
-    """NaN where the running sums' rounding could break the promise."""
+def fit_running(window: FixedWindow, pairs: Pairs, u: Array) -> Answers:
+    """It leaves the points where the running sums' rounding could break the promise."""
     xp, kernel = window.backend.xp, window.kernel
     plain, piece = kernel.table(window.tol)
     unit, degree = piece * kernel.width(window.bandwidth), len(plain) - 1
@@ -51,6 +52,8 @@ def fit_running(window: FixedWindow, pairs: Pairs, u: Array) -> Array:
         near = squared if weights is pairs.weights else moments(pairs.weights, pairs.products, 2)[0]
         near = [*near[: 1 + window.degree], near[-1 - window.degree]]
         noise = xp.stack([*near, *squared, summed(squares, 0, 2)[0]])
-    lines, result = lines_from_sums(xp, xp.stack(sums), 1), xp.empty((outputs_of(pairs), len(u)))
-    result[:, order] = sure_outputs(xp, lines, noise, error, window.largest, window.allowed)
+    lines = lines_from_sums(xp, xp.stack(sums), 1)
+    found = sure_outputs(xp, lines, noise, error, window.largest, window.allowed)
+    result = Answers(*map(xp.empty_like, found))
+    result.values[:, order], result.settled[order] = found
     return result

@@ -26,16 +26,18 @@ class Best:
 
     def __init__(self, logs: Host, d: int) -> None:
         self.logs, self.points = logs, np.full((len(logs), d), np.nan)
+        self._reached = np.zeros(len(logs), bool)
 
     @property
     def found(self) -> Host:
         """The members for which a point has reached the height to beat."""
-        return (~np.isnan(self.points[:, 0])).nonzero()[0]
+        return self._reached.nonzero()[0]
 
     def offer(self, member: Host, logs: Host, points: Host) -> None:
         np.fmax.at(self.logs, member, logs)
         won = logs == self.logs[member]
-        self.points[member[won]] = points[won]
+        winners = member[won]
+        self.points[winners], self._reached[winners] = points[won], True
 
 
 _identity = lru_cache(maxsize=16)(np.eye)

@@ -1,13 +1,11 @@
 """The density and its logarithm at scattered points.
 
 Each point is offered to the cheap methods first: a field over the busy region, then fields
-wherever the remaining points crowd. A method answers NaN where it cannot keep the promise, and
-exact sums take what is left.
+wherever the remaining points crowd. Exact sums take what is left.
 """
 
 import math
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 
 import numpy as np
 
@@ -22,6 +20,7 @@ from ..._lattice.splines import TRUNCATION
 from ..._lattice.tiles import Tiles
 from ..._lattice.windows import Region, busy_region, too_far_out
 from ..._model.mixture import Mixture
+from ..answers import Answers, not_blank
 from . import trust
 from .exact import NOISE_SHARE, all_rows
 from .kinked import kinked_fields
@@ -56,6 +55,8 @@ class PointDensity:
         self._fields: dict[bool, tuple[Host, list[tuple[Members, Field]]]] = {}
         self._tree: Tree | None = None
         self._line: Line | None = None
+        self._centred: tuple[PointDensity, Array] | None = None
+        self._tried_centring = False
 
     def __reduce__(self) -> tuple[type, tuple[Mixture]]:
         return PointDensity, (self.mixture,)
@@ -64,31 +65,27 @@ class PointDensity:
         backend, xp = self.mixture.sample.backend, self.mixture.sample.xp
         gain: Array = self.mixture.log_gain()
         gain = float(gain[0]) if len(gain) == 1 else backend.asarray(gain.repeat(queries.counts))
-        if (result := self._heights(queries, log)) is None:
-            logs = self.exact_logs(queries, log) + gain
-            return logs if log else xp.exp(logs)
-        missing = xp.flatnonzero(xp.isnan(result))
+
+        def exactly(queries: Queries, places: Array) -> Answers:
+            logs = self.exact_logs(queries, log)
+            logs += gain if isinstance(gain, float) else gain[places]
+            return Answers(logs if log else xp.exp(logs))
+
+        if (found := self.heights(queries, log)) is None:
+            return exactly(queries, slice(None)).values
+        result = found.values
         if log:
             xp.log(result, out=result)
             result += gain
         else:
             result *= xp.exp(gain) if len(queries.counts) > 1 else float(np.exp(gain))
-        if len(missing):
-            logs = self.exact_logs(queries.at(backend, missing), log)
-            logs += gain if isinstance(gain, float) else gain[missing]
-            result[missing] = logs if log else xp.exp(logs)
-        return result
+        return found.offer(xp, lambda left: exactly(queries.at(backend, left), left)).values
 
-    def heights(self, queries: Queries, relative: bool) -> Array:
-        """Those that need no exact sum, and NaN for the others.
+    def heights(self, queries: Queries, relative: bool) -> Answers | None:
+        """Those that need no exact sum. None where exact sums are the cheapest for all the points.
 
         With `relative`, each is within `trust.RELATIVE_ERROR * tol` of itself.
         """
-        found, xp = self._heights(queries, relative), self.mixture.sample.xp
-        return xp.full(len(queries.columns[0]), np.nan) if found is None else found
-
-    def _heights(self, queries: Queries, relative: bool) -> Array | None:
-        """None where exact sums are the cheapest for all the points."""
         mixture, sample = self.mixture, self.mixture.sample
         if mixture.method != "exact" and sample.d <= 3:
             all_pairs = self._pair_nanoseconds(np.maximum(queries.counts, EXPECTED_POINTS))
@@ -104,10 +101,11 @@ class PointDensity:
 
     def logs_without(self, queries: Queries, own: Array, tol: float) -> tuple[Array, Array]:
         """Log heights less `own`, within `10 * tol`; and the places where too little is left."""
-        xp, heights = self.mixture.sample.xp, self.heights(queries, True)
+        xp = self.mixture.sample.xp
+        heights, settled = self.heights(queries, True) or Answers.none(xp, queries.size)
         others = heights - own
         least = trust.RELATIVE_ERROR * self.mixture.tol / -math.expm1(-9.5 * tol)
-        lonely = xp.flatnonzero(~(others > least * heights))
+        lonely = xp.flatnonzero(~(settled & (others > least * heights)))
         return xp.log(others, out=others), lonely
 
     def exact_logs(self, queries: Queries, relative: bool, skip: Array | None = None) -> Array:
@@ -137,22 +135,22 @@ class PointDensity:
         self._tree = tree = tree or Tree(
             mixture._replace(sample=sample.gathered()), job if hollow else None
         )
-        logs = tree.logs(job.points, job.member, job.skip, relative)
-        if tree.hollow is not None and len(left := sample.xp.flatnonzero(sample.xp.isnan(logs))):
-            job = job.take(left)
-            counts = sample.backend.to_host(sample.xp.bincount(job.member, minlength=len(counts)))
-            logs[left] = self._sum(job, counts, relative, False)
-        return logs
+
+        def without_a_hollow(left: Array) -> Answers:
+            rest = job.take(left)
+            each = sample.backend.to_host(sample.xp.bincount(rest.member, minlength=len(counts)))
+            return Answers(self._sum(rest, each, relative, False))
+
+        found = tree.logs(job.points, job.member, job.skip, relative)
+        return found.offer(sample.xp, without_a_hollow).values
 
     def _over_all_rows(self, job: Sums, error: float) -> Array:
-        def directly(job: Sums) -> Array:
-            return all_rows(self.mixture, job.points, job.member, job.skip, error=error)[0]
+        def directly(job: Sums) -> Answers:
+            return Answers(all_rows(self.mixture, job.points, job.member, job.skip, error=error)[0])
 
-        if (logs := wide_logs(self.mixture, job, NOISE_SHARE * error)) is None:
-            return directly(job)
-        if len(left := self.mixture.sample.xp.flatnonzero(self.mixture.sample.xp.isnan(logs))):
-            logs[left] = directly(job.take(left))
-        return logs
+        if (found := wide_logs(self.mixture, job, NOISE_SHARE * error)) is None:
+            return directly(job).values
+        return found.offer(self.mixture.sample.xp, lambda left: directly(job.take(left))).values
 
     def _pair_nanoseconds(self, points: Host) -> float:
         sample = self.mixture.sample
@@ -169,7 +167,7 @@ class PointDensity:
         each = plan_field(sample.backend.costs, rows, spans.tolist(), self.mixture.tol)[0]
         return FIXED_NANOSECONDS + each * sample.members
 
-    def _from_line(self, queries: Queries) -> Array:
+    def _from_line(self, queries: Queries) -> Answers:
         sample, (u,) = self.mixture.sample, queries.columns
         member = queries.member(sample.backend)
         if self._line is None:
@@ -179,10 +177,9 @@ class PointDensity:
         means = self._line.mean(u, member)
         trusted = means > self._line.errors(u, member) / self.mixture.tol
         weight = sample.backend.asarray(sample.summary().weight)[member]
-        return sample.xp.where(trusted & sample.xp.isfinite(u), means * weight, np.nan)
+        return Answers(means * weight, trusted & sample.xp.isfinite(u))
 
-    @cached_property
-    def _centred(self) -> tuple["PointDensity", Array] | None:
+    def _about_the_centre(self) -> tuple["PointDensity", Array] | None:
         """A copy about each member's centre, if float64 is too coarse there to place a lattice."""
         sample, width, tol = self.mixture.sample, self.mixture.width, self.mixture.tol
         if not (too_far_out(sample.box(), width, tol).any() and sample.summary().weight.all()):
@@ -191,18 +188,20 @@ class PointDensity:
         if not too_far_out((centre, centre), width, tol / 2).any():
             return None
         moved = PointDensity(self.mixture._replace(sample=sample.standardized(centre, width**0)))
-        vars(moved)["_centred"] = None
+        moved._tried_centring = True
         return moved, sample.backend.asarray(centre)
 
-    def _from_kinked_fields(self, queries: Queries, relative: bool) -> Array:
+    def _from_kinked_fields(self, queries: Queries, relative: bool) -> Answers:
         if relative in self._fields:
             return self._read(self._fields[relative][1], queries, True)
         fields = kinked_fields(self.mixture, queries.counts, relative)
         whole = np.zeros(len(queries.counts), bool)
         return self._read(self._remember(relative, whole, fields), queries, True)
 
-    def _from_fields(self, queries: Queries, relative: bool) -> Array:
+    def _from_fields(self, queries: Queries, relative: bool) -> Answers:
         sample, xp = self.mixture.sample, self.mixture.sample.xp
+        if not self._tried_centring:
+            self._centred, self._tried_centring = self._about_the_centre(), True
         if self._centred is not None:
             centred, centre = self._centred
             offsets = queries.points(sample.backend) - centre[queries.member(sample.backend)]
@@ -216,24 +215,28 @@ class PointDensity:
             fields = self._remember(relative, whole, self._build(self.mixture, region, relative))
         result = self._read(fields, queries, relative or not whole.all())
         while not whole.all():
-            missing = xp.flatnonzero(xp.isnan(result))
+            missing = result.left(xp)
             left = queries.at(sample.backend, missing)
             members = np.flatnonzero(~whole & (left.counts > 0))
             cost = FIXED_NANOSECONDS + 10.0 * sample.counts[members].sum()
             if len(missing) * TREE_POINT_NANOSECONDS < 4 * cost:
                 break
-            found = self._read_where_crowded(left, members, relative)
-            result[missing] = found
-            if int((~xp.isnan(found)).sum()) * TREE_POINT_NANOSECONDS < 4 * cost:
+            if (found := self._read_where_crowded(left, members, relative)) is None:
+                break
+            result.put(missing, found)
+            if int(found.settled.sum()) * TREE_POINT_NANOSECONDS < 4 * cost:
                 break
         return result
 
-    def _read_where_crowded(self, queries: Queries, members: Host, relative: bool) -> Array:
+    def _read_where_crowded(
+        self, queries: Queries, members: Host, relative: bool
+    ) -> Answers | None:
+        """None if they crowd nowhere."""
         sample = self.mixture.sample
         guide = Sample(queries.rows, sample.backend_name, "omit")
         finite = guide.summarize().weight[members] > 0
         if not finite.any():
-            return sample.xp.full(len(queries.columns[0]), np.nan)
+            return None
         members = members[finite]
         part, guide = self.mixture.take(members), guide.take(members)
         region = self._region(part, relative, guide, queries.counts[members])
@@ -242,7 +245,7 @@ class PointDensity:
         cells = math.prod(nodes_for(span, binning) for span in spans) * len(members)
         points = guide.summarize(region.window).weight.sum()
         if cells > points * CELLS_PER_POINT[relative][sample.d - 1]:
-            return sample.xp.full(len(queries.columns[0]), np.nan)
+            return None
         fields = ((members[some], field) for some, field in self._build(part, region, relative))
         return self._read(fields, queries, True)
 
@@ -293,7 +296,7 @@ class PointDensity:
             else:
                 field = smooth(sample.backend, tiles, binning, binning.filter, margin)
             if not region.whole[members].all():
-                field.blank_outside(sample.backend, low[members], high[members])
+                trust.blank_outside(sample.backend, field, low[members], high[members])
             yield members, field
 
     def _remember(
@@ -311,17 +314,16 @@ class PointDensity:
 
     def _read(
         self, fields: Iterable[tuple[Members, Field]], queries: Queries, strict: bool
-    ) -> Array:
-        """With `strict`, the zero that a field gives outside its lattice is no answer."""
+    ) -> Answers:
+        """With `strict`, a field may have blanks, and the zero beyond its lattice is no answer."""
         backend, xp, result = self.mixture.sample.backend, self.mixture.sample.xp, None
         for members, field in fields:
             heights = field.at(backend, queries.rows.take(members))
-            if strict:
-                heights[heights == 0] = np.nan
+            found = Answers(heights, not strict or not_blank(heights) & (heights != 0))
             xp.maximum(heights, 0, out=heights)
-            if len(heights) == len(queries.columns[0]):
-                result = heights
-            else:
-                result = xp.full(len(queries.columns[0]), np.nan) if result is None else result
-                result[queries.places(backend, members)] = heights
-        return xp.full(len(queries.columns[0]), np.nan) if result is None else result
+            if len(heights) == queries.size:
+                result = found
+            elif len(heights):
+                result = result or Answers.none(xp, queries.size)
+                result.put(queries.places(backend, members), found)
+        return result or Answers.none(xp, queries.size)

@@ -21,6 +21,7 @@ from ..._lattice.splines import Binning
 from ..._lattice.tiles import bin_densely, filter_axes, lattice_from
 from ..._lattice.windows import too_far_out
 from ..._model.mixture import Mixture
+from ..answers import blank
 from .trim import PROBES, paying_box
 from .trust import RELATIVE_ERROR
 
@@ -30,7 +31,7 @@ SPARE = 1.3  # so that chance heaps of samples on a kink pass too
 
 
 def kinked_fields(mixture: Mixture, served: Host, relative: bool) -> Iterator[tuple[Host, Field]]:
-    """For each member whose `served` points repay one. It is NaN where it might be too far off."""
+    """For each member whose `served` points repay one. It is blank where it might be far off."""
     sample, costs, d = mixture.sample, mixture.sample.backend.costs, mixture.sample.d
     error = (RELATIVE_ERROR if relative else PLAIN_ERROR) * mixture.tol
     density = math.ceil(math.sqrt(SPARE * d * _error_of_even_samples(mixture) / error))
@@ -78,7 +79,7 @@ def _field(mixture: Mixture, box: Host, binning: Binning, probes: Host | None) -
         rows = Rows.of_counts(backend.asarray(probes).T, [len(probes)])
         least = field.at(backend, rows) - field._replace(coefficients=error).at(backend, rows)
         allowed = binning.error * least.max()
-    field.coefficients[~(error < allowed)] = np.nan
+    blank(field.coefficients, ~(error < allowed))
     return field
 
 

@@ -20,12 +20,16 @@ class Queries(NamedTuple):
         return cls(tuple(backend.asarray(points).T), np.array([len(points)]))
 
     @property
+    def size(self) -> int:
+        return len(self.columns[0])
+
+    @property
     def rows(self) -> Rows:
         return Rows.of_counts(self.columns, self.counts)
 
     def member(self, backend: Backend) -> Array:
         if len(self.counts) == 1:
-            return backend.xp.zeros(len(self.columns[0]), np.int64)
+            return backend.xp.zeros(self.size, np.int64)
         return backend.asarray(np.arange(len(self.counts)).repeat(self.counts))
 
     def points(self, backend: Backend) -> Array:

@@ -17,6 +17,7 @@ from gpukde_kernels.progress import in_steps
 from gpukde_kernels.rows import Array, Host, Rows
 
 from ..._model.mixture import Mixture
+from ..answers import Answers
 
 LEAF, FAN = 64, 4
 MOST_DIMENSIONS = 4  # above this, boxes rule out too little
@@ -116,25 +117,25 @@ class Tree:
             weight = levels[-1].weight.reshape(-1, FAN).sum(axis=1)
         return [level._replace(weight=xp.log(level.weight)) for level in reversed(levels)]
 
-    def logs(self, points: Array, member: Array, skip: Array | None, relative: bool) -> Array:
-        """Log heights, off by `tol` of themselves if `relative`, else of the highest; or NaN."""
+    def logs(self, points: Array, member: Array, skip: Array | None, relative: bool) -> Answers:
+        """Log heights, off by `tol` of themselves if `relative`, else of the highest."""
         sample, xp = self._mixture.sample, self._mixture.sample.xp
         if skip is not None:  # from the sample's rows to the sorted ones
             place = xp.full(int(sample.counts.sum()), -1)
             place[self._order] = xp.arange(len(self._order))
             shift = sample.backend.asarray(sample.counts.cumsum() - sample.rows.last)
             skip = place[skip + shift[member]]
-        result = xp.empty(len(points))
+        result = Answers(xp.empty(len(points)), self.hollow is None or xp.empty(len(points), bool))
         together = sample.backend.costs.portion // 256
         for start in in_steps(range(0, len(points), together)):
             some = slice(start, start + together)
             job = Sums(points, member, None, None, skip).take(some)
             floor = self._floor(job, relative)
-            result[some] = logs = self._walk(job, floor)
+            result.values[some] = logs = self._walk(job, floor)
             if self.hollow is not None:
                 most = self._bounds(self.hollow, job, xp.arange(len(logs)), job.member)
                 allowed = xp.maximum(logs, floor) + math.log(self._mixture.tol / 4)
-                result[some] = xp.where(most > allowed, np.nan, logs)
+                result.settled[some] = most <= allowed
         return result
 
     def _floor(self, job: Sums, relative: bool) -> Array:

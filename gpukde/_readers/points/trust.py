@@ -1,7 +1,7 @@
 """Fields that know where their *relative* error is small, which is what a logarithm needs.
 
 Where the bound on a field's error is small beside the field itself, the field is right. Elsewhere
-its coefficients are NaN, and exact sums take over.
+it is blank, and exact sums take over.
 """
 
 import math
@@ -16,6 +16,7 @@ from ..._lattice.envelope import Envelope, envelope
 from ..._lattice.field import Field, smooth
 from ..._lattice.splines import Binning, sharpened_gaussian
 from ..._lattice.tiles import Tiles
+from ..answers import blank
 
 # In `tol`. The promise allows 10, and the rest is room for taking a sample's own height off.
 RELATIVE_ERROR = 2.7
@@ -35,8 +36,17 @@ def trusted_field(
     """`reach` is where the filter ends, in bandwidths, and `weight` is each member's whole."""
     field, error = field_and_error(backend, tiles, binning, reach, weight, margin)
     error /= RELATIVE_ERROR * tol
-    field.coefficients[~(error < field.coefficients)] = np.nan
+    blank(field.coefficients, ~(error < field.coefficients))
     return field
+
+
+def blank_outside(backend: Backend, field: Field, low: Host, high: Host) -> None:
+    """Leave unsettled every point outside each member's box."""
+    origin, step = field.lattice
+    for axis, size in enumerate(field.coefficients.shape[1:]):
+        nodes = origin[:, axis, None] + step[:, axis, None] * np.arange(size)
+        outside = (nodes < low[:, axis, None]) | (nodes > high[:, axis, None])
+        blank(backend.xp.moveaxis(field.coefficients, axis + 1, 1), backend.asarray(outside))
 
 
 def field_and_error(
