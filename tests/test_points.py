@@ -215,7 +215,7 @@ def test_a_trimmed_field_keeps_the_promise_at_its_sides(kind, method, monkeypatc
 
     windows, x = [], getattr(np.random.default_rng(0), kind)(1.5, (30_000, 2))
     monkeypatch.setattr(density, "trimmed", trimmed)
-    monkeypatch.setattr(trim, "LEAST_CELLS", 1000)
+    monkeypatch.setattr(trim, "LEAST_TRIMMED_CELLS", 1000)
     got = getattr(gpukde.KDE(x, bandwidth=0.1, backend="numpy"), method)(x)
     before, after = np.array(windows[0])[:, :, 0]
     assert np.diff(after, axis=0).prod() < 0.9 * np.diff(before, axis=0).prod()

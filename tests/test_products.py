@@ -45,7 +45,7 @@ def small_jobs_take_products(monkeypatch):
     """In several blocks and parts, on the host."""
     monkeypatch.setattr(wide, "LEAST_PAIRS", 0)
     monkeypatch.setattr(wide, "MOST_VALUES", 20_000)
-    monkeypatch.setattr(products, "POINTS", 32)
+    monkeypatch.setattr(products, "PRODUCT_POINTS", 32)
     engine = load("numpy")
     monkeypatch.setattr(engine, "costs", engine.costs._replace(portion=32 * 400))
 
@@ -87,7 +87,7 @@ def test_neighbours_are_exact(kind, backend):
         assert_allclose(distances, np.take_along_axis(apart, index, 1), rtol=1e-14)
         assert (np.diff(np.sort(index)) > 0).all()
     if kind not in ("outliers", "heavy tails"):
-        assert ("_plain" in vars(search)) == (kind == "clusters for neither")
+        assert (search._plain is not None) == (kind == "clusters for neither")
 
 
 def test_rows_that_float32_cannot_tell_apart_are_ranked_rightly():

@@ -53,12 +53,11 @@ class Field(NamedTuple):
         heights = self.at(host_beside(backend_name), rows)
         return np.log(np.maximum(heights, 1e-300)).reshape(points.shape[:2])
 
-    def on_axes(self, backend_name: str, axes: Sequence[Host]) -> Host:
-        """The heights of a single field on the host, at the nodes of a grid."""
-        (origin,), (step,) = self.lattice
-        positions = [(axis[None] - origin[j]) / step[j] for j, axis in enumerate(axes)]
-        tables = [self.binning.table] * len(axes)
-        return filter_axes(host_beside(backend_name), self.coefficients, tables, positions)[0]
+    def on_axes(self, backend: Backend, axes: Sequence[Host]) -> Array:
+        """The heights at the nodes of each member's grid, whose axes are `(members, size)`."""
+        origin, step = (part.T[..., None] for part in self.lattice)
+        positions = [(axis - origin[j]) / step[j] for j, axis in enumerate(axes)]
+        return filter_axes(backend, self.coefficients, [self.binning.table] * len(axes), positions)
 
 
 def host_beside(backend_name: str) -> Backend:

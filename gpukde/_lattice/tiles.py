@@ -1,8 +1,8 @@
 """The binned data of grids, fields and streams.
 
-A tile is a block of nodes of its member's lattice, with one or more channels of values. Tiles add
-up to the binned sample, so they may overlap. A dense grid is one tile per member, a far outlier
-one more, and the tiles of two samples merge into those of both.
+A tile is a block of nodes of its member's lattice. Tiles add up to the binned sample, so they may
+overlap. A dense grid is one tile per member, a far outlier one more, and the tiles of two samples
+merge into those of both.
 """
 
 from collections.abc import Sequence
@@ -19,18 +19,18 @@ from .._inputs.sample import Sample
 from .splines import Binning
 
 CELLS_AT_ONCE = 1 << 21
-FEW_VALUES = 1 << 15  # that the host sums sooner than a GPU starts to
+HOST_SUM_VALUES = 1 << 15  # that the host sums sooner than a GPU starts to
 
 
 class Tiles(NamedTuple):
     lattice: Lattice  # per member
     member: Host  # (tiles,)
     corner: Host  # (tiles, d): the lattice node at which each starts
-    values: Array  # (tiles, channels, *shape)
+    values: Array  # (tiles, 1, *shape)
 
     @classmethod
     def dense(cls, lattice: Lattice, values: Array) -> "Tiles":
-        """One tile of one channel per member, from `(members, *shape)`."""
+        """One tile per member, from `(members, *shape)`."""
         corner = np.zeros(lattice.origin.shape, np.int64)
         return cls(lattice, np.arange(len(corner)), corner, values[:, None])
 
@@ -122,7 +122,7 @@ def tiles_on_axes(backend: Backend, tiles: Tiles, table: Host, axes: Sequence[Ho
 def contract(backend: Backend, values: Array, factors: Sequence[Host]) -> Host:
     """Sum `(tiles, *shape)` times one `(tiles, nodes)` factor per axis, to `(tiles,)`."""
     for factor in reversed(factors):
-        if values.size <= FEW_VALUES:
+        if values.size <= HOST_SUM_VALUES:
             values = np.einsum("m...k,mk->m...", backend.to_host(values), factor)
         else:
             values = backend.xp.einsum("m...k,mk->m...", values, backend.asarray(factor))

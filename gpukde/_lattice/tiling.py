@@ -41,10 +41,9 @@ class Tiling(NamedTuple):
         """Along so many tiles in a row."""
         return tiles * self.cells + self.binning.order + 1
 
-    def tiles(self, member: Host, places: Host, values: Host | None = None) -> Tiles:
-        """At these `(tiles, d)` places, counted in tiles. Without values, they are empty."""
-        if values is None:
-            values = np.zeros((len(places), 1, *[self.nodes()] * self.d))
+    def tiles(self, member: Host, places: Host) -> Tiles:
+        """Empty ones at these `(tiles, d)` places, counted in tiles."""
+        values = np.zeros((len(places), 1, *[self.nodes()] * self.d))
         return Tiles(self.lattice, member, places.astype(np.int64) * self.cells, values)
 
     def stack(self, columns: list[Array], places: list[Array], number: Array) -> list[Array]:

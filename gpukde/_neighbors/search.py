@@ -1,6 +1,6 @@
 """Choosing how to find the nearest rows: in many columns, a tree rules out too few."""
 
-from functools import cached_property, partial
+from functools import partial
 
 from gpukde_kernels.interface import Search
 from gpukde_kernels.rows import Array
@@ -25,11 +25,7 @@ class ProductSearch:
 
     def __init__(self, backend_name: str, samples: Array) -> None:
         self._products = Products(backend_name, samples)
-
-    @cached_property
-    def _plain(self) -> Search:
-        """For points from which even float64 products cannot tell the rows apart."""
-        return self._products.backend.neighbors(self._products.samples)
+        self._plain: Search | None = None
 
     def nearest(self, points: Array, k: int) -> tuple[Array, Array]:
         products, xp = self._products, self._products.backend.xp
@@ -48,6 +44,7 @@ class ProductSearch:
         for dtype in products.precisions:
             products.in_parts(partial(work, dtype), left, dtype)
             left = xp.flatnonzero(rows[:, 0] < 0)
-        if len(left):
+        if len(left):  # points from which even float64 products cannot tell the rows apart
+            self._plain = self._plain or products.backend.neighbors(products.samples)
             distances[left], rows[left] = self._plain.nearest(points[left], k)
         return distances, rows

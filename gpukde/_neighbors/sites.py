@@ -8,7 +8,7 @@ import numpy as np
 from gpukde_kernels.rows import Array
 
 _ODD = -0x61C8864680B583EB  # 2⁶⁴ over the golden ratio, as an int64
-FEW_COLUMNS = 4  # which nearly always show that measured rows all differ
+TELLING_COLUMNS = 4  # which nearly always show that measured rows all differ
 
 
 def fingerprints(columns: Sequence[Array]) -> Array:
@@ -24,7 +24,9 @@ def fingerprints(columns: Sequence[Array]) -> Array:
 
 def merge_equal(xp: Any, columns: Sequence[Array]) -> tuple[Array, Array] | None:
     """A row for each site, and the site of each row; None if all the rows differ."""
-    few = [columns[:: len(columns) // FEW_COLUMNS]] if len(columns) > 2 * FEW_COLUMNS else []
+    few = (
+        [columns[:: len(columns) // TELLING_COLUMNS]] if len(columns) > 2 * TELLING_COLUMNS else []
+    )
     for some in (*few, columns):
         keys = fingerprints(some)
         ordered = xp.sort(keys)

@@ -20,7 +20,7 @@ from .search import search_among
 from .sites import merge_equal
 
 TIE = 1e-10  # distances this close, relatively, are equal but for rounding
-FARTHEST = 1e150  # coordinate whose square is safe
+LARGEST_COORDINATE = 1e150  # coordinate whose square is safe
 
 
 class Nearest(NamedTuple):
@@ -94,7 +94,7 @@ class Neighbors:
         xp, sites = self.backend.xp, len(self.row)
         points = side_by_side(self.backend, columns)
         pending = xp.flatnonzero(xp.isfinite(points) @ xp.ones(len(columns)) == len(columns))
-        points, width = xp.clip(points / self._unit, -FARTHEST, FARTHEST), k + 1
+        points, width = xp.clip(points / self._unit, -LARGEST_COORDINATE, LARGEST_COORDINATE), k + 1
         while len(pending):
             width, unfinished = min(width, sites), []
             together = max(1, self.backend.costs.portion // (2 * width * cost))

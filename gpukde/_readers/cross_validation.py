@@ -23,10 +23,10 @@ from .scores import Folds, least_squares, likelihood
 
 FIRST_STRIDE = 0.22
 STRIDES = 0.12, *[0.04] * 10  # of each round over the axes
-MOST_STRIDES = 80  # along one direction
+MOST_LOG_STRIDES = 80  # along one direction
 MOST_INFLATED = 4.0  # the standard deviation over the robust scale
-WIDEST = 8.0  # times the starting bandwidth
-NARROWEST = 1 / 16  # times the plug-in bandwidth of the sharpest feature
+MOST_MULTIPLE = 8.0  # times the starting bandwidth
+LEAST_MULTIPLE = 1 / 16  # times the plug-in bandwidth of the sharpest feature
 MOST_UNROUNDED = 5000.5  # effective samples
 CELL = 1 / 3  # times the same; a search on rounded rows stops at one cell
 
@@ -61,9 +61,11 @@ def _cross_validate(rule: str, sample: Sample, support: Support | None) -> Host:
         if one.effective_size()[0] > MOST_UNROUNDED:
             folds = Folds.of_cells(one, support, narrowest)
         if folds is None:
-            folds, narrowest = Folds.of_rows(one, support), NARROWEST * guess
+            folds, narrowest = Folds.of_rows(one, support), LEAST_MULTIPLE * guess
         score: Score = likelihood
-        leeway = WIDEST  # heavy tails put the best likelihood far above the least squared error
+        leeway = (
+            MOST_MULTIPLE  # heavy tails put the best likelihood far above the least squared error
+        )
         if rule == "lscv":
             score, leeway = partial(least_squares, log_volume=float(np.log(guess).sum())), LEEWAY
         best = _search(partial(score, folds), np.maximum(starts[member], guess), narrowest, leeway)
@@ -88,11 +90,11 @@ def _search(
         if not ahead < here:
             step, behind = -step, ahead
             ahead = score(start * np.exp(place + step))
-        for _ in range(MOST_STRIDES):
+        for _ in range(MOST_LOG_STRIDES):
             if not ahead < here:
                 break
             place, behind, here = place + step, here, ahead
-            if (place < least).any() or place.max() > math.log(WIDEST):
+            if (place < least).any() or place.max() > math.log(MOST_MULTIPLE):
                 return place
             ahead = score(start * np.exp(place + step))
         else:
@@ -112,7 +114,7 @@ def _search(
             if (place < least).any():
                 return None
             # An axis that tells nothing may want any width; the others can still be settled.
-            place = np.minimum(along(place, direction, stride), math.log(WIDEST))
+            place = np.minimum(along(place, direction, stride), math.log(MOST_MULTIPLE))
         if stride == STRIDES[-1] and abs(place - before).max() < stride / 2:
             break
     return None if (place < least).any() else start * np.exp(place)

@@ -14,7 +14,7 @@ from .window import FARTHEST, FixedWindow
 
 IDLE = 1e8  # ranges: the bandwidth of a dropped column, so wide that the ridge removes its slope
 WIDE_GAP = 3.0  # bandwidths, from which on the rows of one side say little about the other
-ROUNDING = 1e-12  # of the range of y, kept clear so that changing its units crosses no limit
+CLEAR_OF_LIMITS = 1e-12  # of the range of y, kept clear so that changing its units crosses no limit
 
 
 class ChosenFit:
@@ -34,7 +34,7 @@ class ChosenFit:
         margin = np.maximum(FARTHEST * self.bandwidth, spans / 2)
         self._reach: Host = np.array([low - margin, high + margin])
         if len(self.columns) == 1:
-            x, y = xp.sort(pairs.columns[self.columns[0]]), pairs.y
+            x, y = xp.sort(pairs.columns[self.columns[0]]), pairs.y()
             wide = xp.flatnonzero(xp.diff(x) > WIDE_GAP * float(self._window.bandwidth[0]))
             self._gaps, self._y_range = (x[wide], x[wide + 1]), (float(y.min()), float(y.max()))
 
@@ -73,7 +73,7 @@ class ChosenFit:
         (first, last), (low, high) = np.ravel(pairs.box).tolist(), self._y_range
         outer = xp.flatnonzero((found[0] < low) | (found[0] > high))
         beyond = xp.maximum(xp.maximum(first - points[outer], points[outer] - last), 0)
-        room = (high - low) * (2 * beyond / (last - first or 1.0) - ROUNDING)
+        room = (high - low) * (2 * beyond / (last - first or 1.0) - CLEAR_OF_LIMITS)
         found[0, outer] = xp.clip(found[0, outer], low - room, high + room)
         found, at_end = found[:, : len(u)], found[:, len(u) :]
         found[:, inside] += (u[inside] - start) / (end - start) * (at_end - found[:, inside])

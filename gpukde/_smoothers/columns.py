@@ -16,7 +16,7 @@ from .widening import Ladder
 from .window import FixedWindow
 
 SEARCHED_ROWS = 1000
-MOST_COLUMNS = 12  # in one trial; the cost of a fit grows with the cube of their number
+MOST_TRIAL_COLUMNS = 12  # in one trial; the cost of a fit grows with the cube of their number
 MOST_SWEEPS = 3
 MIN_ROWS = 4.0
 NARROW = 1 / 4  # of a column's scale: tried outright, as a wave is flat to any wider window
@@ -39,7 +39,7 @@ class _Trials:
         self.products, self._degree = pairs.products, window.degree
         self.widest = np.minimum(widest / window.bandwidth, 8 * FARTHEST_SCALES)
         self._left_out = LeftOut(np, pairs, pairs.size)
-        self._row_weight = self.weights.sum() / pairs.rows
+        self._row_weight = self.weights.sum() / pairs.rows()
         self._known: dict[bytes, Host] = {}
 
     def __call__(self, bandwidth: Host) -> Host:
@@ -77,7 +77,7 @@ def bandwidth_per_column(window: FixedWindow, pairs: Pairs, widest: Host) -> Hos
     if not varied.any():
         return widest
     widest = np.where(varied, trials.widest, np.inf)
-    if len(widest) <= MOST_COLUMNS:
+    if len(widest) <= MOST_TRIAL_COLUMNS:
         best = widest
         for h in (4, 2, 1, 1 / 2, 1 / 4):
             trial = np.where(varied, np.minimum(h, widest), np.inf)
@@ -101,7 +101,7 @@ def _improved(trials: _Trials, best: Host, j: int) -> Host:
         nonlocal best
         trial = best.copy()
         trial[j] = h if h == np.inf else min(h, trials.widest[j])
-        if trial[j] == best[j] or not 0 < np.isfinite(trial).sum() <= MOST_COLUMNS:
+        if trial[j] == best[j] or not 0 < np.isfinite(trial).sum() <= MOST_TRIAL_COLUMNS:
             return False
         evidence = EVIDENCE if trial[j] < best[j] else -EVIDENCE / 2 if h == np.inf else 0.0
         if won := _beats(trials(trial), trials(best), evidence):

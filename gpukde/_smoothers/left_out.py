@@ -21,7 +21,7 @@ class LeftOut:
 
     def __init__(self, xp: Any, pairs: Pairs, most: int) -> None:
         self.pairs = pairs = pairs.some(xp, most)
-        self._xp, self._y = xp, pairs.y
+        self._xp, self._y = xp, pairs.y()
         self._limits = float(self._y.min()), float(self._y.max())
         self._own = pairs.weights if pairs.counts is None else pairs.weights / pairs.counts
         self._whole = pairs.size if pairs.weights is None else float(pairs.weights.sum())

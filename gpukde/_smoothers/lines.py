@@ -94,7 +94,7 @@ def fit_exactly(xp: Any, t: Array, heights: Array, rows: Pairs, degree: int) -> 
 
     It overwrites `t`.
     """
-    weights, y = heights if rows.weights is None else heights * rows.weights, rows.y
+    weights, y = heights if rows.weights is None else heights * rows.weights, rows.y()
     mass = weights.sum(axis=1)
     weights = weights / mass[:, None]
     level = (weights * y).sum(axis=1)

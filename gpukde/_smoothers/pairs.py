@@ -8,6 +8,7 @@ import numpy as np
 from gpukde_kernels.interface import Backend
 from gpukde_kernels.rows import Array, Host, Rows
 
+from .._inputs.cells import group_by_cell
 from .._neighbors.sites import merge_equal, some_rows
 
 Box = tuple[Host, Host]  # lower and upper corners, (d,) each
@@ -27,12 +28,10 @@ class Pairs(NamedTuple):
     def size(self) -> int:
         return len(self.products)
 
-    @property
     def rows(self) -> int:
         """The number of observations."""
         return self.size if self.counts is None else int(self.counts.sum())
 
-    @property
     def y(self) -> Array:
         return self.products if self.weights is None else self.products / self.weights
 
@@ -47,7 +46,7 @@ class Pairs(NamedTuple):
             return self._replace(squares=(self.products**2,))
         each = self.weights if self.counts is None else self.weights / self.counts
         by_y = each * self.products
-        by_square = self.products**2 if self.counts is None else by_y * self.y
+        by_square = self.products**2 if self.counts is None else by_y * self.y()
         return self._replace(squares=(each * self.weights, by_y, by_square))
 
     def each_array(self, change: Callable[[Array], Array]) -> "Pairs":
@@ -62,7 +61,7 @@ class Pairs(NamedTuple):
         """Up to `most` rows, picked by their values. The last digits of y depend on row order."""
         if self.size <= most:
             return self
-        return self.take(some_rows(xp, [*self.columns, xp.rint(self.y * 1024)], most))
+        return self.take(some_rows(xp, [*self.columns, xp.rint(self.y() * 1024)], most))
 
     def of_columns(self, used: Host) -> "Pairs":
         box = self.box[0][used], self.box[1][used]
@@ -96,9 +95,10 @@ class Pairs(NamedTuple):
         corner, weights = self.box[0].tolist(), 1.0 if self.weights is None else self.weights
         offsets = [x - low for x, low in zip(self.columns, corner, strict=True)]
         cells = [xp.floor(x / size) for x, size in zip(offsets, cell.tolist(), strict=True)]
-        if (found := merge_equal(xp, cells)) is None:
+        some, site = group_by_cell(cells, xp)
+        if len(some) == self.size:
             return self
-        site, masses = found[1], xp.bincount(found[1], self.weights) + 0.0
+        masses = xp.bincount(site, self.weights) + 0.0
         means = [xp.bincount(site, x * weights) / masses for x in offsets]
         return self.summed(xp, site, [low + mean for low, mean in zip(corner, means, strict=True)])
 

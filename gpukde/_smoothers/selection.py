@@ -9,7 +9,7 @@ import numpy as np
 from gpukde_kernels.rows import Array, Host
 
 from .._neighbors.windows import candidates_for_k
-from .columns import MOST_COLUMNS, SEARCHED_ROWS, bandwidth_per_column
+from .columns import MOST_TRIAL_COLUMNS, SEARCHED_ROWS, bandwidth_per_column
 from .left_out import LeftOut
 from .lines import WITH_MASS
 from .local import fit_locally, has_fast_method
@@ -22,7 +22,7 @@ from .window import FixedWindow
 SCORED_EXACTLY, SCORED_BINNED = 2000, 100_000
 MOST_K = 1024
 MOST_HALVINGS = 30
-MIN_ROWS = 2.0 ** np.arange(1, 9)  # the candidates
+MIN_ROWS_TRIED = 2.0 ** np.arange(1, 9)  # the candidates
 # Squared errors of a mean row that halving the bandwidth or `min_rows` must save. From 0 to 1, the
 # error on the scoreboard's real curves rose by 0.3%, and on five known ones fell by 2.6%.
 CAUTION = 1.0
@@ -37,8 +37,8 @@ class Choice(NamedTuple):
 
 def choose_window(window: FixedWindow, pairs: Pairs, spans: Host) -> Choice:
     """The given window's bandwidth is the scale of each column, and `spans` are their ranges."""
-    scales, rows = window.bandwidth, pairs.rows
-    min_rows = MIN_ROWS[: max(2, int((rows / 4 >= MIN_ROWS).sum()))]
+    scales, rows = window.bandwidth, pairs.rows()
+    min_rows = MIN_ROWS_TRIED[: max(2, int((rows / 4 >= MIN_ROWS_TRIED).sum()))]
     min_rows = min_rows[1::2] if pairs.size > SCORED_BINNED else min_rows
     ladder = Ladder(WIDEST * spans, window.weight / rows, min_rows)
     if len(scales) == 1:
@@ -47,7 +47,7 @@ def choose_window(window: FixedWindow, pairs: Pairs, spans: Host) -> Choice:
         return _Multiples(window, pairs, ladder, 4 * scales).choose(least_halvings)
     found = bandwidth_per_column(window, pairs, ladder.widest)
     starts = [found]
-    if len(scales) > MOST_COLUMNS:  # the search could not try them all at once
+    if len(scales) > MOST_TRIAL_COLUMNS:  # the search could not try them all at once
         starts.append(8 * scales)
     elif pairs.size > SEARCHED_ROWS and (found > 2 * scales).any():
         starts.append(np.minimum(found, scales))  # what looks flat in some rows may bend in all
@@ -67,7 +67,7 @@ class _Multiples:
         most = (pairs.size if len(used) == 1 else SCORED_BINNED) if fast else SCORED_EXACTLY
         self._left_out = LeftOut(window.backend.xp, pairs, most)
         self._pairs, self._points = pairs.of_columns(used), self._left_out.pairs.of_columns(used)
-        self._caution = CAUTION / max(self._points.rows, 16)
+        self._caution = CAUTION / max(self._points.rows(), 16)
         self._errors: dict[float, Host] = {}  # by the number of halvings
 
     def choose(self, least_halvings: float) -> Choice:
@@ -120,10 +120,10 @@ class _Multiples:
 
 def choose_k(xp: Any, fit: NearestFit, pairs: Pairs) -> int:
     """Larger windows are tried a few at a time, until some in a row bring nothing."""
-    if pairs.rows == 1:
+    if pairs.rows() == 1:
         return 1
     left_out = LeftOut(xp, pairs, SCORED_EXACTLY)
-    candidates = candidates_for_k(min(pairs.rows - 1, MOST_K))
+    candidates = candidates_for_k(min(pairs.rows() - 1, MOST_K))
     errors: list[float] = []  # from the widest window so far, which bridges gaps best in a draw
     while len(errors) < len(candidates) and (not errors or _first_least(errors) < 12):
         with_own_row = [k + 1 for k in candidates[len(errors) :][:6]]

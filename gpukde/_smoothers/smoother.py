@@ -118,7 +118,9 @@ class Smoother:
                 return
             pairs = self._pairs
             self._nearest = NearestFit(pairs, sample.backend_name, self._kernel, self._degree)
-            self.k = choose_k(sample.xp, self._nearest, pairs) if chosen else check_k(k, pairs.rows)
+            self.k = (
+                choose_k(sample.xp, self._nearest, pairs) if chosen else check_k(k, pairs.rows())
+            )
 
     def _standardize(self, sample: Sample, merge: bool) -> None:
         columns, weights = present_rows(sample)

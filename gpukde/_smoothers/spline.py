@@ -12,14 +12,14 @@ from .._inputs.sample import Sample
 from .._inputs.single import naming_y, read_pairs
 from .._model.rules.thumb import standard_deviation
 
-BINS = 512
-CROWDED = 8 / BINS  # share of the weight above which a bin is cut up
+KNOT_BINS = 512
+CROWDED = 8 / KNOT_BINS  # share of the weight above which a bin is cut up
 MOST_CUTS = 6
-NARROWEST = 1e-9  # of the range; closer knots would make the equations singular in float64
+CLOSEST_KNOTS = 1e-9  # of the range; closer knots would make the equations singular in float64
 # Where rows are sparse the curve rests on this many, or on √n, unless it takes fewer on average.
-MIN_ROWS = 16
+SPARSE_ROWS = 16
 RIM = 2  # short gaps on each side of a sparse stretch that are made nearly as stiff
-UNEVEN = 4  # times their usual reach, from which on rows count as sparse
+SPARSE_REACH = 4  # times their usual reach, from which on rows count as sparse
 # Of a degree of freedom (Kim and Gu, JRSS B 66, 2004). At a price of 1, the score now and then has
 # a second minimum at a curve through nearly every row.
 CAUTIOUS_PRICE = 1.4
@@ -75,11 +75,11 @@ def spline(
 
 def _bin_means(sample: Sample) -> tuple[Host, Host, Host]:
     """Mean x, mean y and weight of the occupied bins, for x from 0 to 1."""
-    edges, to_host = np.linspace(0, 1, BINS + 1), sample.backend.to_host
+    edges, to_host = np.linspace(0, 1, KNOT_BINS + 1), sample.backend.to_host
     for cuts in range(MOST_CUTS + 1):
         masses, sums = to_host(count(sample, [edges]))
         shares, widths = masses / masses.sum(), np.diff(edges)
-        pieces = np.minimum(shares * BINS, widths / NARROWEST).astype(int)
+        pieces = np.minimum(shares * KNOT_BINS, widths / CLOSEST_KNOTS).astype(int)
         crowded = np.flatnonzero((shares > CROWDED) & (pieces > 1))
         if cuts == MOST_CUTS or not len(crowded):
             break
@@ -89,7 +89,7 @@ def _bin_means(sample: Sample) -> tuple[Host, Host, Host]:
     occupied = masses > 0
     places, sums, masses = places[occupied], sums[occupied], masses[occupied]
     # Values that differ only by rounding may lie on both sides of an edge.
-    starts = np.flatnonzero(np.diff(places / masses, prepend=-1) > NARROWEST / 10)
+    starts = np.flatnonzero(np.diff(places / masses, prepend=-1) > CLOSEST_KNOTS / 10)
     places, sums, masses = (np.add.reduceat(a, starts) for a in (places, sums, masses))
     return places / masses, sums / masses, masses
 
@@ -106,12 +106,14 @@ def _smooth(x: Host, y: Host, masses: Host, within: float, rows: int) -> Host:
         return y
     even = _Splines(x, y, masses, np.ones(len(x) - 1), within, rows)
     splines, penalty = even, even.best_penalty()
-    held = min(max(MIN_ROWS, math.sqrt(rows)), rows / even.freedom(penalty))
+    held = min(max(SPARSE_ROWS, math.sqrt(rows)), rows / even.freedom(penalty))
     reach = _reach(x, masses * (rows / masses.sum()), held)
     usual = np.quantile(reach, 0.5, weights=masses[1:] + masses[:-1], method="inverted_cdf")
-    if reach.max() < UNEVEN * usual:
+    if reach.max() < SPARSE_REACH * usual:
         return even.values(penalty)
-    graded = _Splines(x, y, masses, np.maximum(reach / (UNEVEN * usual), 1) ** 3, within, rows)
+    graded = _Splines(
+        x, y, masses, np.maximum(reach / (SPARSE_REACH * usual), 1) ** 3, within, rows
+    )
     if graded.score(other := graded.best_penalty()) < even.score(penalty):
         splines, penalty = graded, other
     floor = held * masses.sum() / rows * reach**3 / 32
@@ -132,7 +134,7 @@ def _reach(x: Host, counts: Host, rows: float) -> Host:
     # A sharp bend at the rim of a sparse stretch would swing the curve inside it.
     for _ in range(RIM):
         beside = np.maximum(np.r_[reach[1:], 0], np.r_[0, reach[:-1]])
-        reach = np.maximum(reach, beside - UNEVEN * np.diff(x))
+        reach = np.maximum(reach, beside - SPARSE_REACH * np.diff(x))
     return reach
 
 

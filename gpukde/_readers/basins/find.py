@@ -13,12 +13,13 @@ import numpy as np
 from gpukde_kernels.rows import Array, Host
 
 from ..._inputs.sample import Window
-from ..._lattice.field import local_fields
+from ..._lattice.field import host_beside, local_fields
 from ..._lattice.sparse import sparse_field
 from ..._lattice.windows import too_far_out
 from ..._model.mixture import Mixture
 from ..distribution import draw
 from ..estimate import Estimate
+from ..grids.extent import PADDING
 from ..peaks.climb import LogHeights
 from ..points.exact import exact_logs
 from ..points.queries import Queries
@@ -27,8 +28,7 @@ from .terrain import Terrain, significances
 from .walks import Walks
 from .watershed import NODES_PER_BANDWIDTH, Watershed
 
-PADDING = 4.0  # bandwidths beyond the samples
-FEW_NODES, MOST_NODES = 1 << 20, 1 << 23
+FEW_NODES, MOST_WATERSHED_NODES = 1 << 20, 1 << 23
 NODES_PER_SITE = 30  # a rough guess at what a watershed labels in the time of one site's walks
 FEW_PAIRS = 1 << 20  # of peaks and rows, for which exact heights take under a millisecond
 MASS_DRAWS = 1 << 16
@@ -100,7 +100,10 @@ class Basins:
         ((_, field),) = local_fields(mixture, window, mixture.tol, PADDING + 1)
         field = field.on_host(mixture.sample.backend)
         terrain = self._terrain(partial(field.log_heights, name))
-        on_axes = partial(field.on_axes, name)
+
+        def on_axes(axes: Sequence[Host]) -> Host:
+            return np.asarray(field.on_axes(host_beside(name), [axis[None] for axis in axes])[0])
+
         self._finder = Watershed(terrain, on_axes, self._extent(window), self._least, mixture.tol)
         return self._origin + self._finder.peaks.points * mixture.width
 
@@ -116,7 +119,7 @@ class Basins:
         margin = np.where(periodic, np.inf, 2 * PADDING * mixture.width)
         low = np.maximum(high_ground.min(axis=0) - margin, summary.low)
         window = low, np.minimum(high_ground.max(axis=0) + margin, summary.high)
-        affordable = np.clip(NODES_PER_SITE * len(logs), FEW_NODES, MOST_NODES)
+        affordable = np.clip(NODES_PER_SITE * len(logs), FEW_NODES, MOST_WATERSHED_NODES)
         if self._nodes(window) <= affordable and not too_far_out(window, mixture.width, 1).any():
             return self._on_a_lattice(window)
         self._finder = Walks(self._terrain(field.log_heights), sites, logs, self._least, field.tol)

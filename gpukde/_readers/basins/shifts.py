@@ -7,10 +7,10 @@ from gpukde_kernels.rows import Host
 from ..._inputs.sample import Window
 from ..._model.mixture import Mixture
 from ..peaks.ascents import mean_shift, polish
-from .terrain import SAME_PLACE, Peaks, Terrain, merge_peaks, number_by_height
+from .terrain import SAME_PLACE, Peaks, Terrain, merge_peaks, number_by_height, ways_to
 
 MOST_STARTS = 4096
-STEPS, PRECISION = 300, 2e-3  # of mean shift, in bandwidths
+SHIFT_STEPS, PRECISION = 300, 2e-3  # of mean shift, in bandwidths
 NEIGHBOURS = 6  # peaks to which a way is tried
 
 
@@ -33,8 +33,7 @@ class MeanShiftBasins:
         self._tops = terrain.wrap((tops - self._origin) / width)
 
         others = terrain.nearest(self._tops, self._tops, min(NEIGHBOURS + 1, len(tops)))
-        pairs = np.column_stack([np.arange(len(tops)).repeat(others.shape[1]), others.ravel()])
-        pairs = self._with_ways_upward(pairs, logs)
+        pairs = self._with_ways_upward(ways_to(others), logs)
         saddles = np.exp(terrain.lowest_between(*self._tops[pairs.T])[0] - logs.max())
         heights = np.exp(logs - logs.max())
         owners, shares = merge_peaks(heights, pairs, saddles, least)
@@ -68,7 +67,7 @@ class MeanShiftBasins:
             self._origin + points * self._mixture.width,
             np.zeros(len(points), np.int64),
         )
-        ends = mean_shift(self._mixture, points, member, STEPS, PRECISION, self._limits)
+        ends = mean_shift(self._mixture, points, member, SHIFT_STEPS, PRECISION, self._limits)
         return self._terrain.wrap((ends - self._origin) / self._mixture.width)
 
     def label(self, points: Host) -> Host:

@@ -158,6 +158,17 @@ class Terrain(NamedTuple):
         return tree.query(embed(points), list(range(1, count + 1)))[1]
 
 
+def ways_to(near: Host) -> Host:
+    """`(ways, 2)`: from each point to each of its `(points, count)` neighbours."""
+    return np.column_stack([np.arange(len(near)).repeat(near.shape[1]), near.ravel()])
+
+
+def highest_of_each(key: Host, level: Host) -> Host:
+    """The place of the highest `level` under each key, in the order of the keys."""
+    order = np.lexsort((-level, key))
+    return order[np.diff(key[order], prepend=-1) > 0]
+
+
 def join_islands(
     count: int, pairs: Host, saddles: Host, standing: Callable[[int, int], float], least: float
 ) -> tuple[Host, Host]:

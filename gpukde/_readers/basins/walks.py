@@ -13,7 +13,17 @@ from gpukde_kernels.rows import Host
 
 from ..._inputs.cells import cell_keys, distinct_cells, look_up
 from ..._lattice.sparse import Sites
-from .terrain import SAME_PLACE, STRIDE, UNSURE, Peaks, Terrain, merge_peaks, number_by_height
+from .terrain import (
+    SAME_PLACE,
+    STRIDE,
+    UNSURE,
+    Peaks,
+    Terrain,
+    highest_of_each,
+    merge_peaks,
+    number_by_height,
+    ways_to,
+)
 
 PEAK_NEIGHBOURS = 6
 LONGEST_WAY = 10.0  # bandwidths; the middle of a longer gap is under 1e-5 of its ends
@@ -45,7 +55,7 @@ class Walks:
 
         near = terrain.nearest(points[land], points[land], min(max(3**d, 5), len(land)))
         near_tops = terrain.nearest(tops, tops, min(PEAK_NEIGHBOURS + 1, len(tops)))
-        ways = np.vstack([_ways(near[:, : 4 * d + 1]), _ways(near_tops) + len(land)])
+        ways = np.vstack([ways_to(near[:, : 4 * d + 1]), ways_to(near_tops) + len(land)])
         ends, leads_to = np.vstack([points[land], tops]), np.r_[top, np.arange(len(tops))]
         ways = ways[leads_to[ways[:, 0]] != leads_to[ways[:, 1]]]
         needed = least * np.exp(top_logs.max())
@@ -82,8 +92,7 @@ class Walks:
         short = np.flatnonzero(abs(way).max(axis=1) < LONGEST_WAY)
         middle = terrain.logs((ends[short, 0] + way[short] / 2)[:, None])[:, 0]
         key = pairs[short, 0] * len(top_logs) + pairs[short, 1]
-        order = np.lexsort((-np.minimum(logs[short].min(axis=1), middle), key))
-        best = short[order[np.diff(key[order], prepend=-1) > 0]]
+        best = short[highest_of_each(key, np.minimum(logs[short].min(axis=1), middle))]
         pairs, lower = pairs[best], top_logs[pairs[best]].min(axis=1)
         lowest, places = terrain.lowest_between(ends[best, 0], ends[best, 1])
         # A saddle matters if a peak could join another across it, and one of the two is not low.
@@ -112,8 +121,3 @@ class Walks:
         if len(lost := np.flatnonzero(labels < 0)):
             labels[lost] = self._shore_labels[terrain.nearest(self._shore, ends[lost])[:, 0]]
         return labels
-
-
-def _ways(near: Host) -> Host:
-    """`(ways, 2)`: from each point to each of its neighbours."""
-    return np.column_stack([np.arange(len(near)).repeat(near.shape[1]), near.ravel()])

@@ -18,7 +18,7 @@ from gpukde_kernels.rows import Array, Host, Rows
 
 from ..._inputs.sample import Window
 from ..._model.tables import spline_table
-from .terrain import STRIDE, UNSURE, Peaks, Terrain, merge_peaks, number_by_height
+from .terrain import STRIDE, UNSURE, Peaks, Terrain, highest_of_each, merge_peaks, number_by_height
 
 NODES_PER_BANDWIDTH = 2, 32  # at least and at most
 NODES_WANTED = 1 << 13
@@ -133,8 +133,7 @@ class Watershed:
             middle = self._points(np.flatnonzero(border)) + offset * self._step / 2
             found.append((key, np.minimum(heights[border], height[border]), middle))
         key, level, middle = map(np.concatenate, zip(*found, strict=True))
-        order = np.lexsort((-level, key))
-        best = order[np.diff(key[order], prepend=-1) > 0]
+        best = highest_of_each(key, level)
         pairs = np.transpose(np.divmod(key[best], len(peaks)))
         if not len(best):
             return pairs, np.empty(0)

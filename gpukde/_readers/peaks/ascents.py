@@ -15,9 +15,10 @@ from ..._inputs.sample import Sample, Window
 from ..._model.mixture import Mixture
 from ..grids.extent import Nodes
 from ..points.exact import all_rows, exact_logs
-from .climb import MOST_STEPS, Best, LogHeights
+from .climb import Best, LogHeights
 
 STARTS, FINALISTS = 512, 16
+COMPASS_STEPS = 60  # at most, per axis
 THINNED_ROWS = 4096  # on which the starts take their first steps
 FIRST_LOOK, LATER_LOOKS = 32, 4  # on a GPU: after this many steps, then this many times as many
 EXACT_STEP_NANOSECONDS = 1e6  # that a GPU may spend on all pairs, to spare a tree and its waits
@@ -179,7 +180,7 @@ def best_compass_search(
         return xp.column_stack([trials[choice], logs[choice], step]), step > mixture.tol
 
     states = np.hstack([points, np.tile([-np.inf, 0.25], (len(points), 1))])
-    ends = _until_still(backend, advance, states, MOST_STEPS * d)
+    ends = _until_still(backend, advance, states, COMPASS_STEPS * d)
     best = Best(np.full(len(starts), -np.inf), d)
     best.offer(member, ends[:, d], ends[:, :d])
     return best.points

@@ -20,7 +20,6 @@ from ..._inputs.cells import distinct_cells
 from ..._inputs.sample import Window
 from ..._lattice.field import NEGLECTED_SHARE, Field
 from ..._lattice.sparse import SparseField
-from ..._lattice.tiles import filter_axes
 from .climb import Best, climb
 
 STARTS_AT_ONCE = 1 << 15
@@ -45,13 +44,9 @@ def search_field(
         low, high = (np.clip(side, *limits) for side in (low, high))
         high = np.where(inside[:, None], high, low)
     sizes = [int(span * density) + 2 for span in (high - low).max(axis=0).tolist()]
-    step, first = (high - low) / (np.array(sizes) - 1), low - field.lattice.origin
-    positions = [
-        (first[:, j, None] + step[:, j, None] * np.arange(size)) * density
-        for j, size in enumerate(sizes)
-    ]
-    heights = filter_axes(backend, field.coefficients, [field.binning.table] * d, positions)
-    heights = heights.reshape(members, -1)
+    step = (high - low) / (np.array(sizes) - 1)
+    axes = [low[:, j, None] + step[:, j, None] * np.arange(size) for j, size in enumerate(sizes)]
+    heights = field.on_axes(backend, axes).reshape(members, -1)
     top = backend.xp.maximum(heights.max(axis=1), backend.asarray(np.exp(best.logs)))
     floor = top * _least_share(1 / density, d, tol)
     found = backend.to_host(backend.xp.flatnonzero(heights > floor[:, None]))

@@ -26,7 +26,7 @@ from .exact import NOISE_SHARE, all_rows
 from .kinked import kinked_fields
 from .line import Line
 from .queries import Queries
-from .tree import MOST_DIMENSIONS, Tree
+from .tree import MOST_TREE_COLUMNS, Tree
 from .trim import trimmed
 from .wide import wide_logs
 
@@ -127,7 +127,7 @@ class PointDensity:
         sorting = 0 if tree else sample.size * TREE_ROW_NANOSECONDS
         hollow &= sorting > FIXED_NANOSECONDS
         cost = FIXED_NANOSECONDS + sorting + len(job.points) * TREE_POINT_NANOSECONDS
-        prunable = mixture.method != "exact" and sample.d <= MOST_DIMENSIONS
+        prunable = mixture.method != "exact" and sample.d <= MOST_TREE_COLUMNS
         if not (
             prunable and self._pair_nanoseconds(counts) > cost and sample.summary().weight.all()
         ):
@@ -286,7 +286,7 @@ class PointDensity:
         low = np.where(region.window[0] <= sample.box()[0], -np.inf, low)
         high = np.where(region.window[1] >= sample.box()[1], np.inf, high)
         for members, tiles, binning in binned:
-            margin = math.ceil((trust.MARGIN if relative else reach) * binning.density)
+            margin = math.ceil((trust.TRUSTED_MARGIN if relative else reach) * binning.density)
             margin = _needed(margin + binning.order // 2, tiles, low[members], high[members])
             if relative:
                 weight = sample.summary().weight[members]

@@ -18,7 +18,6 @@ def all_rows(
     points: Array,
     member: Array,
     skip: Array | None = None,
-    slack: Array | None = None,
     pull: bool = False,
     error: float = 0.0,
 ) -> tuple[Array, Array | None]:
@@ -32,7 +31,7 @@ def all_rows(
     def of_block(block: Sample) -> tuple[Array, Array | None]:
         backend, rows = block.backend, block.rows
         first, last = (beside(ends, member)[member] for ends in (rows.first, rows.last))
-        sums = Sums(points, member, first, last, skip, slack)
+        sums = Sums(points, member, first, last, skip)
         if mixture.images is not None:
             return with_every_image(mixture, block, sums)
         return backend.direct(rows, sums, width, profile, pull, noise)
@@ -46,16 +45,15 @@ def all_rows(
     return mixture.sample.reduce(of_block, merge)
 
 
-def exact_logs(mixture: Mixture, origin: Host | None = None) -> Callable[..., Host]:
+def exact_logs(mixture: Mixture, origin: Host | None = None) -> Callable[[Host, Host], Host]:
     """Log heights at `(k, s, d)` host points; in widths from `origin`, if that is given."""
     move = mixture.sample.backend.asarray
 
-    def log_heights(points: Host, member: Host, slack: Host | None = None) -> Host:
+    def log_heights(points: Host, member: Host) -> Host:
         if origin is not None:
             points = origin[member, None] + points * mixture.width[member, None]
         count, each, d = points.shape
-        spare = None if slack is None else move(slack.repeat(each))
-        logs, _ = all_rows(mixture, move(points.reshape(-1, d)), member.repeat(each), None, spare)
+        logs, _ = all_rows(mixture, move(points.reshape(-1, d)), member.repeat(each))
         return mixture.sample.backend.to_host(logs).reshape(count, each)
 
     return log_heights

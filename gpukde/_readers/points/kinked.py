@@ -22,7 +22,7 @@ from ..._lattice.tiles import bin_densely, filter_axes, lattice_from
 from ..._lattice.windows import too_far_out
 from ..._model.mixture import Mixture
 from ..answers import blank
-from .trim import PROBES, paying_box
+from .trim import TRIM_PROBES, paying_box
 from .trust import RELATIVE_ERROR
 
 PLAIN_ERROR = 0.95  # in `tol`, which leaves some for the rounding of places
@@ -39,7 +39,7 @@ def kinked_fields(mixture: Mixture, served: Host, relative: bool) -> Iterator[tu
     most = served * sample.counts.astype(float) * ROW_PAIRS * d * costs.pair / cell_nanoseconds
     for member in np.flatnonzero(most > (4.0 * density) ** d)[:, None]:
         own = mixture.take(member)
-        probes, width = own.sample.probe(PROBES)[0][0], own.width[0]
+        probes, width = own.sample.probe(TRIM_PROBES)[0][0], own.width[0]
         some, others = probes[::32, None], probes[1::4]
         within_reach = (abs(some - others) < width).all(axis=2).mean()
         worth = float(most[member][0] * within_reach)

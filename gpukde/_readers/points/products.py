@@ -23,11 +23,15 @@ from gpukde_kernels.settings import blas_threads, most_threads
 
 from ..._backends import expect, load
 
-POINTS = 256  # in one product. On a CPU, twice as many gained nothing, and half lost a tenth.
+PRODUCT_POINTS = (
+    256  # in one product. On a CPU, twice as many gained nothing, and half lost a tenth.
+)
 VALUE_NANOSECONDS = 0.03  # per point, row and column, on one core
 GROUP = 32  # rows whose best score is looked at first
-FAR = 1e30  # a larger square might overflow in float32, and is cut to this
-NEAR = FAR / 1e4  # squares from a point that cannot be confused with those that were cut
+FAR_SQUARE = 1e30  # a larger square might overflow in float32, and is cut to this
+NEAR_SQUARE = (
+    FAR_SQUARE / 1e4
+)  # squares from a point that cannot be confused with those that were cut
 UNDERFLOW = 1e-30  # added to a point's square, so that `γ` times it covers all that underflows
 
 
@@ -38,7 +42,7 @@ class Block(NamedTuple):
     squares: Array  # |x|²
 
 
-class Pairs(NamedTuple):
+class Sieved(NamedTuple):
     point: Array
     row: Array
     square: Array  # of their distance, by direct differences in float64
@@ -61,7 +65,7 @@ class Products:
             spread = float((some[3 * len(some) // 4] - some[len(some) // 4]).max())
             spread = spread or float((some[-1] - some[0]).max()) or 1.0
             self._gain = None if 1e-6 < spread < 1e6 else 1 / spread
-        self._stride = -(-n // (self.backend.costs.portion // POINTS))
+        self._stride = -(-n // (self.backend.costs.portion // PRODUCT_POINTS))
         self._blocks: dict[Any, list[Block]] = {}
 
     def __reduce__(self) -> tuple[type, tuple]:
@@ -97,12 +101,12 @@ class Products:
         factors, squares = self._place(rows, dtype, extra, -(-len(rows) // GROUP) * GROUP)
         factors[:, -2] = squares * (self.gamma(dtype) - 0.5)
         factors[:, -1] = 1
-        return Block(factors, xp.where(squares < FAR, squares, np.inf))
+        return Block(factors, xp.where(squares < FAR_SQUARE, squares, np.inf))
 
     def _place(self, x: Array, dtype: type, extra: Array, size: int) -> tuple[Array, Array]:
         """`size` centred rows with two columns to fill, and their squares. Far ones are zero."""
         xp, d = self.backend.xp, x.shape[1]
-        factors, squares = xp.empty((size, d + 2), dtype), xp.full(size, FAR)
+        factors, squares = xp.empty((size, d + 2), dtype), xp.full(size, FAR_SQUARE)
         step = max(1, self.backend.costs.chunk // 2 // d)
         for start in range(0, len(x), step):
             some = slice(start, min(start + step, len(x)))
@@ -112,8 +116,8 @@ class Products:
             factors[some, :d], squares[some] = placed, xp.einsum("ij,ij->i", placed, placed)
         if extra is not None:
             squares[: len(x)] += extra
-        far = xp.flatnonzero(~(squares < FAR))
-        factors[far], squares[far] = 0, FAR
+        far = xp.flatnonzero(~(squares < FAR_SQUARE))
+        factors[far], squares[far] = 0, FAR_SQUARE
         return factors, squares
 
     def place_points(self, points: Array, dtype: type) -> tuple[Array, Array]:
@@ -131,7 +135,7 @@ class Products:
             scores = xp.matmul(block.factors, factors.T, out=space[: len(block.factors)])
             if skip is not None:
                 point = xp.flatnonzero((skip >= 0) & (skip % self._stride == number))
-                scores[skip[point] // self._stride, point] = -FAR
+                scores[skip[point] // self._stride, point] = -FAR_SQUARE
             yield block, scores
 
     def in_parts(self, work: Callable[[Array], object], places: Array, dtype: type) -> None:
@@ -139,14 +143,14 @@ class Products:
         if len(places):
             expect(self._backend_name, len(places) * self.samples.size * VALUE_NANOSECONDS)
             self.blocks(dtype)  # now, or each thread would make them
-            wanted = min(2 * most_threads(), len(places) // (POINTS // 4))
-            parts = max(-(-len(places) // POINTS), wanted)
+            wanted = min(2 * most_threads(), len(places) // (PRODUCT_POINTS // 4))
+            parts = max(-(-len(places) // PRODUCT_POINTS), wanted)
             with blas_threads(most_threads()):
                 self.backend.each(work, self.backend.xp.array_split(places, parts))
 
     def sieve(
         self, points: Array, dtype: type, k: int, beyond: float = 0.0, skip: Array | None = None
-    ) -> Pairs:
+    ) -> Sieved:
         """For each point, at least the rows whose square is within `beyond` of its `k`-th least.
 
         A point gets no pairs if rounding lets so many through that another way is cheaper.
@@ -156,7 +160,7 @@ class Products:
         # Measuring a pair costs about as much as 64 scores.
         most = 16 * k + 256 + min(len(self.samples) // 64, 4096)
         best = xp.full((len(points), k), -np.inf, dtype)
-        given_up = own > NEAR
+        given_up = own > NEAR_SQUARE
         point, row, score = xp.empty(0, np.int64), xp.empty(0, np.int64), xp.empty(0, dtype)
         for number, (_, scores) in enumerate(self.scores(factors, skip)):
             size = GROUP
@@ -182,9 +186,9 @@ class Products:
             score = xp.concatenate([score[kept], inside.ravel()[passed]])
             if len(point) > most:
                 given_up |= xp.bincount(point, minlength=len(points)) > most
-        kept = xp.flatnonzero((~given_up & (reach < NEAR))[point])
+        kept = xp.flatnonzero((~given_up & (reach < NEAR_SQUARE))[point])
         kept = kept[xp.argsort(point[kept])]
-        return Pairs(point[kept], row[kept], self._measure(points, point[kept], row[kept]))
+        return Sieved(point[kept], row[kept], self._measure(points, point[kept], row[kept]))
 
     def _measure(self, points: Array, point: Array, row: Array) -> Array:
         xp, squares = self.backend.xp, self.backend.xp.empty(len(row))

@@ -20,7 +20,7 @@ from ..._model.mixture import Mixture
 from ..answers import Answers
 
 LEAF, FAN = 64, 4
-MOST_DIMENSIONS = 4  # above this, boxes rule out too little
+MOST_TREE_COLUMNS = 4  # above this, boxes rule out too little
 CLEARANCE = 10.0  # widths from a hollow to the points, so that a near neighbour outweighs it all
 LINEAR_WIDTHS = 64  # the curve's cells are even this far from the centre, and then grow
 

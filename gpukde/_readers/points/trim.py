@@ -7,9 +7,9 @@ from gpukde_kernels.rows import Host
 from ..._inputs.sample import Sample
 from ..._lattice.windows import Region
 
-PROBES = 4096
+TRIM_PROBES = 4096
 MOST_CUT = 0.15  # of a length at one end, as each cut makes the cells on the other axes fewer
-LEAST_CELLS = 1 << 17  # which take as long as the probes
+LEAST_TRIMMED_CELLS = 1 << 17  # which take as long as the probes
 
 
 def trimmed(region: Region, guide: Sample, step: Host, reach: Host, worth: Host) -> Region:
@@ -18,11 +18,11 @@ def trimmed(region: Region, guide: Sample, step: Host, reach: Host, worth: Host)
     The points are taken to lie as the rows of `guide` do.
     """
     (low, high), (start, stop) = (map(np.copy, box) for box in (region.core, region.window))
-    large = ((stop - start) / step + 1).prod(axis=1) > LEAST_CELLS
+    large = ((stop - start) / step + 1).prod(axis=1) > LEAST_TRIMMED_CELLS
     for member in np.flatnonzero(large & ~region.whole):  # a whole field spares making a tree
-        probes = guide.take(np.array([member])).probe(PROBES)[0][0]
+        probes = guide.take(np.array([member])).probe(TRIM_PROBES)[0][0]
         box = np.array([start[member], stop[member]])
-        cut = paying_box(box, probes, step[member], reach[member], worth[member] / PROBES)
+        cut = paying_box(box, probes, step[member], reach[member], worth[member] / TRIM_PROBES)
         start[member], stop[member] = cut
         low[member] = np.where(cut[0] > box[0], cut[0] + 2 * reach[member], low[member])
         high[member] = np.where(cut[1] < box[1], cut[1] - 2 * reach[member], high[member])
@@ -47,7 +47,7 @@ def paying_box(box: Host, probes: Host, step: Host, reach: Host, each: float) ->
             cuts = np.append(np.sort(depths[depths < MOST_CUT * length]), MOST_CUT * length)
             # The probes stand for the points between them too, so any cut loses about one.
             gains = cuts / step[axis] * nodes.prod() / nodes[axis] - each * np.arange(len(cuts))
-            if gains.max() > each + LEAST_CELLS / 8:
+            if gains.max() > each + LEAST_TRIMMED_CELLS / 8:
                 depth, moved = cuts[gains.argmax()], True
                 box[side, axis] += inward * depth
                 columns = columns[:, depths >= depth]

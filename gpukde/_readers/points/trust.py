@@ -20,7 +20,7 @@ from ..answers import blank
 
 # In `tol`. The promise allows 10, and the rest is room for taking a sample's own height off.
 RELATIVE_ERROR = 2.7
-MARGIN = 3  # bandwidths beyond the samples, where little of a field could be trusted
+TRUSTED_MARGIN = 3  # bandwidths beyond the samples, where little of a field could be trusted
 BINNING_SHARE = 0.05  # of `tol`: so the envelopes may add up to some fifty times the density
 
 

@@ -20,7 +20,7 @@ from ..._inputs.matrix import side_by_side
 from ..._inputs.sample import Sample
 from ..._model.mixture import Mixture
 from ..answers import Answers
-from .products import GROUP, NEAR, Products
+from .products import GROUP, NEAR_SQUARE, Products
 
 # Columns above which products beat `direct`: measured on a CPU, and by instruction counts on a GPU.
 MOST_DIRECT_COLUMNS, MOST_DIRECT_COLUMNS_ON_GPU = 4, 16
@@ -126,7 +126,7 @@ def _every_term(
     shifting = largest_shift * (gamma + rises * float(np.finfo(dtype).eps))
     error = xp.log(high / low) / 2 + gamma * own / 2 + shifting + summing
     logs = xp.log(high * low) / 2 - factors[:, -1] - own / 2
-    return Answers(logs, (error <= noise) & (own < NEAR))
+    return Answers(logs, (error <= noise) & (own < NEAR_SQUARE))
 
 
 def _terms_that_matter(
