@@ -19,7 +19,7 @@ TIMETABLE_SHARE, TIMETABLE_STEP = 0.2, 1 / 12
 # 95% band of 111,279 departure times was 15% each way, against 10%.
 MOST_CLUMPING = 8.0
 LEAST_ATOM_SHARE, LEAST_ATOM_ROWS = 0.01, 8
-LEAST_HEAP_ROWS, FEWEST_HEAPS = 4, 3
+HEAP_ROWS, FEWEST_HEAPS = 4 * 1.5 ** np.arange(100), 3  # heaps are compared in these classes
 FLAG_VALUES, FLAG_ROWS, FLAG_WIDTH = 3, 30, 0.2  # the last is a share of the gap
 
 
@@ -108,14 +108,16 @@ def _on_coarse_steps(gaps: Host) -> bool:
 def _to_peers(values: Host, rows: Host) -> Host:
     """`(2, values)`: back and on to the next value with about half the rows or more; or 0.
 
-    It is 0 for the values that have few rows.
+    It is 0 for the values that have few rows, or whose nearest neighbour is such a peer.
     """
-    distances, least = np.zeros((2, len(values))), float(LEAST_HEAP_ROWS)
-    while (rows >= least).any():
-        places = np.flatnonzero(rows >= 0.55 * least)
-        own, gaps = rows[places] >= least, np.r_[np.inf, np.diff(values[places]), np.inf]
-        distances[:, places[own]] = gaps[:-1][own], gaps[1:][own]
-        least *= 1.5
+    distances, gaps = np.zeros((2, len(values))), np.diff(values, prepend=-np.inf, append=np.inf)
+    least = np.append(0, HEAP_ROWS)[HEAP_ROWS.searchsorted(rows, "right")]
+    beside = np.where(gaps[:-1] < gaps[1:], np.roll(rows, 1), np.roll(rows, -1))
+    towering = np.flatnonzero(beside < 0.55 * least)
+    for level in set(least[towering].tolist()):
+        peers, own = values[rows >= 0.55 * level], towering[least[towering] == level]
+        at, gaps = peers.searchsorted(values[own]), np.diff(peers, prepend=-np.inf, append=np.inf)
+        distances[:, own] = gaps[at], gaps[at + 1]
     return distances
 
 

@@ -27,6 +27,7 @@ LEAST_GAIN, LEAST_GAIN_IN_MIXTURE = 2.0, -0.5
 LEAST_GAIN_AT_CORNER = 4.0  # of edges, where the kernels' noise shows as a hook
 COLLINEAR = 1e-6  # a thickness, over the length; float32 gives a tenth of that
 COLLINEAR_NEARBY = 1e-3  # the same, for the steps between nearby rows
+MOST_LOOKED_AT = 4096  # rows, for those two
 MOST_DITHER = 0.2  # a lattice's step, in the warped space; a coarser one is rounding
 MOST_KERNELS, MERGED_WITHIN = 4096, 0.3  # in a kernel's widths; a cell holds 0.75% of its variance
 SURE_ROWS = 20_000  # with which a guide that stopped growing early has missed no humps
@@ -92,6 +93,7 @@ def _collinear(rows: Condensed) -> bool:
     if not 1 < len(rows.columns) <= 4:
         return False
     x = np.ascontiguousarray(rows.places()[0].T)
+    x = x[:, :: 1 + x.shape[1] // MOST_LOOKED_AT]
     if _thickness(x - np.median(x, axis=1, keepdims=True), 0.9) > COLLINEAR:
         return False
     lag = 1 + x.shape[1] // 128  # far clusters lie on a line too, but each is thick
@@ -147,10 +149,14 @@ class _Finish:
             for _ in range(STEPS_ON_ALL_ROWS):  # of EM, as the search skipped some
                 self.fitted = best.grower.normals(np.array(list(map(self._sums, self.shares))))
                 self._share_out()
-        self.normals = _simplified(self.fitted, best.warps, WARP_PRICE * search.log_size)
+        self._price = WARP_PRICE * search.log_size
         numbers = range(len(self.shares))
         self.choices = [self._choice(k, search.settled, thorough) for k in numbers]
         self.score = search.foreseen(best, self.log_likelihood) + sum(c.gain for c in self.choices)
+
+    @cached_property
+    def normals(self) -> Normals:
+        return _simplified(self.fitted, self.warps, self._price)
 
     def _sums(self, shares: Host) -> Host:
         """As the guide keeps them, for a component with these shares of the rows."""
@@ -176,7 +182,8 @@ class _Finish:
         """Without it, rows on a fine lattice would beat against the bins that score the widths."""
         steps = np.sqrt(12 * self.blur)
         steps *= (steps < MOST_DITHER) & (_one_draw(self.rows) < 0.5)
-        return steps * (np.random.default_rng(0).random(steps.shape) - 0.5)
+        steps *= np.random.default_rng(0).random(steps.shape) - 0.5
+        return steps
 
     def _whitened(self, k: int, z: Host) -> Host:
         return self.whiten[k] @ (z - self.fitted.means[k, :, None])
@@ -191,16 +198,18 @@ class _Finish:
     def _rows_of(self, k: int) -> tuple[Host, Host, Host]:
         """A component's rows, their places, and its shares of them."""
         near = np.flatnonzero(self.shares[k] >= LEAST_SHARE * self.shares[k].max())
-        return near % len(self.rows.weights), self.z[:, near], self.shares[k, near]
+        row = near % len(self.rows.weights) if self.rows.period.any() else near
+        return row, self.z.take(near, axis=1), self.shares[k][near]
 
     def _choice(self, k: int, smooth: bool, thorough: bool) -> Choice:
         row, z, shares = self._rows_of(k)
         weights = self.rows.weights[row]
         own, draw = shares * weights, shares * self.rows.squares[row] / weights
-        blur = self.blur[:, row] * (self.whiten[k] ** 2).sum(axis=0)[:, None]
-        moves = self._dither[:, row]
-        dither = (blur * (moves != 0)).sum(axis=0)
-        points = Points(self._whitened(k, z + moves), weights, own, draw, dither)
+        blur, moves = self.blur.take(row, axis=1), self._dither.take(row, axis=1)
+        blur *= (self.whiten[k] ** 2).sum(axis=0)[:, None]
+        dither = np.einsum("ij,ij->j", blur, moves != 0)
+        z += moves
+        points = Points(self._whitened(k, z), weights, own, draw, dither)
         return best_width(points, blur.max(axis=0), self.least_gain, smooth, thorough)
 
     def component(self, k: int, adjust: float, mass: float) -> Component:
@@ -273,21 +282,26 @@ def _simplified(normals: Normals, warps: tuple[Warp, ...], price: float) -> Norm
     weights, means, covariances, sizes = normals
     widths = np.sqrt(np.diagonal(covariances, axis1=1, axis2=2))
     correlations = covariances / widths[:, :, None] / widths[:, None]
-    evidence = sizes[:, None, None] * correlations**2
     edged = np.array([warp.has_edge for warp in warps])
-    prices = price * (1 + np.outer(edged, edged))  # at a corner, the bend is multiplied
-    doubted = correlations * (evidence > 2 * prices)
-    doubted[:, range(len(warps)), range(len(warps))] = 1
-    loss = np.linalg.slogdet(doubted)[1] - np.linalg.slogdet(correlations)[1]
-    loss += np.trace(np.linalg.pinv(doubted) @ correlations, axis1=1, axis2=2) - len(warps)
-    saved = (prices * (doubted == 0)).sum(axis=(1, 2)) / 2
-    sound = (np.linalg.eigvalsh(doubted)[:, 0] > 0) & (sizes * loss / 2 <= saved)
-    correlations = np.where(sound[:, None, None], doubted, correlations)
+    if len(warps) > 1:  # at a corner, the bend is multiplied
+        correlations = _sure_of(correlations, sizes, price * (1 + np.outer(edged, edged)))
     loss = sizes[:, None] * ((means**2 + widths**2 - 1) / 2 - np.log(widths))
     standard = (loss < 2 * price) & edged
     widths = widths * np.sqrt(1 + NEW_ROW_SPREAD / sizes[:, None])
     means, widths = np.where(standard, 0, means), np.where(standard, 1, widths)
     return Normals(weights, means, correlations * widths[:, :, None] * widths[:, None], sizes)
+
+
+def _sure_of(correlations: Host, sizes: Host, prices: Host) -> Host:
+    """Without those that do not earn their prices, one by one and all together."""
+    d = len(prices)
+    doubted = correlations * (sizes[:, None, None] * correlations**2 > 2 * prices)
+    doubted[:, range(d), range(d)] = 1
+    loss = np.linalg.slogdet(doubted)[1] - np.linalg.slogdet(correlations)[1]
+    loss += np.trace(np.linalg.pinv(doubted) @ correlations, axis1=1, axis2=2) - d
+    saved = (prices * (doubted == 0)).sum(axis=(1, 2)) / 2
+    sound = (np.linalg.eigvalsh(doubted)[:, 0] > 0) & (sizes * loss / 2 <= saved)
+    return np.where(sound[:, None, None], doubted, correlations)
 
 
 def _within_bounds(

@@ -5,7 +5,7 @@ where rows are in excess; EM then settles them all. The round of best penalised 
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,9 @@ from .cells import Cells
 SPLIT_STEPS = 4
 MOST_CYCLES = 8  # of accelerated EM in a round
 SETTLED = 0.15  # a gain in log-likelihood, per cycle, that is not worth another
+HOPEFUL_CYCLES = 3  # at the latest pace; for another column's warp, more gain nothing on the boards
 CORRELATION_PRICE = 1.3  # near Akaike's; at the full price, clear blobs in 15-D stayed one
+FEW_NORMALS = 24  # on a line, that are quicker one by one
 PATIENCE = 2  # rounds without a gain
 
 
@@ -34,6 +36,14 @@ class Normals(NamedTuple):
     sizes: Host  # effective numbers of rows
 
 
+class Probes(NamedTuple):
+    """Patches of cells, each as a normal of unit weight."""
+
+    sums: Host
+    heights: Host  # (patches, cells): their densities, over the highest at that cell
+    log_top: Host  # (cells,): that highest
+
+
 class Grower:
     def __init__(self, cells: Cells, price: float) -> None:
         """`price` is the log-likelihood that a parameter must earn."""
@@ -42,6 +52,7 @@ class Grower:
         further = max(d * (d - 1) // 2 - 3, 0)  # correlations beyond those of three columns
         self.price = price * ((d + 1) * (d + 2) / 2 - further) + CORRELATION_PRICE * further
         self.identity = np.eye(d)
+        self._kept: Probes | None = None
         flat = cells.moments.reshape(len(cells.moments), -1)
         self.features = np.ascontiguousarray(flat.T)
         self.weights, squares = (np.tile(w, cells.images) for w in (cells.weights, cells.squares))
@@ -57,22 +68,32 @@ class Grower:
         covariances = second - means[:, :, None] * means[:, None]
         if d > 1:
             covariances *= self.identity + (1 - self.identity) / (1 + (d / rows) ** 2)
-        covariances += (rows**-3 + 1e-12 * second + 1e-14) * self.identity
+        covariances += _least_variance(rows, second) * self.identity
         return Normals(weights, means, covariances, sizes)
 
     def coefficients(self, sums: Host) -> Host:
         """Of the features, in the logarithm of each component's weighted density."""
+        if self.d == 1 and len(sums) <= FEW_NORMALS:
+            return np.array([self._on_a_line(*own) for own in sums.tolist()]).reshape(-1, 4)
         weights, means, covariances, _ = self.normals(sums)
-        if self.d == 1:  # much sooner than through LAPACK
-            precisions, log_volumes = 1 / covariances, np.log(covariances[:, 0, 0])
-        else:
-            precisions, log_volumes = np.linalg.inv(covariances), np.linalg.slogdet(covariances)[1]
+        precisions, log_volumes = np.linalg.inv(covariances), np.linalg.slogdet(covariances)[1]
         pull = (precisions @ means[:, :, None])[:, :, 0]
         result = np.empty((len(sums), self.d + 1, self.d + 1))
         result[:, 1:, 1:] = precisions
         result[:, 0, 1:] = result[:, 1:, 0] = -pull
         result[:, 0, 0] = np.vecdot(pull, means) + log_volumes - 2 * np.log(weights / self.size)
         return -0.5 * result.reshape(len(sums), len(self.features))
+
+    def _on_a_line(
+        self, weight: float, first: float, _: float, second: float, squares: float
+    ) -> tuple[float, ...]:
+        """The same for one component, in a thirtieth of the time that NumPy's calls take."""
+        weight = max(weight, 1e-100)
+        mean, second, rows = first / weight, second / weight, weight**2 / max(squares, 1e-100)
+        variance = abs(second - mean * mean + _least_variance(max(rows, 1), second))
+        pull = mean / variance / 2
+        height = math.log(weight / self.size) - math.log(variance) / 2 - pull * mean
+        return height, pull, pull, -0.5 / variance
 
     def step(self, sums: Host) -> Guide:
         """One step of EM. The score is that of the sums that came in."""
@@ -86,8 +107,11 @@ class Grower:
         score = log_density @ self.cells.weights - self.price * len(sums)
         return Guide(shares @ self.amounts, shares, log_density, score)
 
-    def settle(self, sums: Host, cycles: int = MOST_CYCLES) -> Guide:
-        """EM with the squared extrapolation of Varadhan and Roland (2008)."""
+    def settle(self, sums: Host, cycles: int = MOST_CYCLES, aim: float = -math.inf) -> Guide:
+        """EM with the squared extrapolation of Varadhan and Roland (2008).
+
+        It gives up once it is too slow to bring the score to `aim`.
+        """
         guide = self.step(sums)
         for _ in range(cycles if len(sums) * self.cells.images > 1 else 0):
             one = self.step(guide.sums)
@@ -105,7 +129,7 @@ class Grower:
                     break
                 length /= 2.5
             guide = two
-            if guide.score - before < SETTLED:
+            if guide.score - before < max(SETTLED, (aim - guide.score) / HOPEFUL_CYCLES):
                 break
         return guide
 
@@ -113,26 +137,27 @@ class Grower:
         moments = sums[:, :-1].reshape(-1, self.d + 1, self.d + 1)
         return bool(sums[:, -1].min() > 0 and np.linalg.eigvalsh(moments).min() > 0)
 
-    def begin(self, shares: Host, cycles: int = MOST_CYCLES) -> Guide:
+    def begin(self, shares: Host, cycles: int = MOST_CYCLES, aim: float = -math.inf) -> Guide:
         """From each component's share of the cells, or of their images too."""
-        return self.settle(shares @ self.amounts[: shares.shape[1]], cycles)
+        return self.settle(shares @ self.amounts[: shares.shape[1]], cycles, aim)
 
-    def grow(self, guide: Guide, patches: Host, most: int) -> Guide:
+    def grow(self, guide: Guide, patches: Host, most: int, once: bool = False) -> Guide:
         """`patches` are `(patches, cells)` masks of the places in which to look for excess rows.
 
-        It stops once it has `most` components or more.
+        It stops when it has `most` components or more; or with `once`, at its first gain.
         """
-        best, probes, misses = guide, self._probes(patches @ self.amounts[: patches.shape[1]]), 0
+        best, misses = guide, 0
+        probes = self._kept = self._kept or self._probes(patches @ self.amounts[: patches.shape[1]])
         for _ in range(most):
             if misses >= PATIENCE or len(guide.sums) >= min(most, self.size / 4):
                 break
             before = guide.score
-            guide = self.settle(self._enlarged(guide, *probes))
+            guide = self.settle(self._enlarged(guide, probes))
             if (empty := guide.sums[:, 0] < 1e-3).any():
                 guide = self.settle(guide.sums[~empty])
             gain = guide.score - before
             if guide.score > best.score + SETTLED:
-                best, misses = guide, 0
+                best, misses = guide, PATIENCE * once
             else:
                 misses += 1 if gain > -0.5 * self.price else PATIENCE
         return best
@@ -151,17 +176,20 @@ class Grower:
             guide = fewer
         return guide
 
-    def _probes(self, patches: Host) -> tuple[Host, Host]:
-        """Each patch as a normal of unit weight, and its log density at the cells."""
+    def _probes(self, patches: Host) -> Probes:
         sums = patches[patches[:, 0] ** 2 > (self.d + 2) * patches[:, -1]]
-        logs = self.coefficients(sums) @ self.features[:, : len(self.cells.weights)]
-        return sums, (logs - np.log(sums[:, :1] / self.size)).astype(np.float32)
+        coefficients = self.coefficients(sums)
+        coefficients[:, 0] -= np.log(sums[:, 0] / self.size)
+        logs = (coefficients @ self.features[:, : len(self.cells.weights)]).astype(np.float32)
+        top = logs.max(axis=0, initial=-1e30)
+        logs -= top
+        return Probes(sums, np.exp(np.maximum(logs, -50, out=logs), out=logs), top)
 
-    def _enlarged(self, guide: Guide, patches: Host, logs: Host) -> Host:
+    def _enlarged(self, guide: Guide, probes: Probes) -> Host:
         """With every split that pays, and the best patch if it does; or else the best of all."""
         gains, halves = self._splits(guide)
         chosen, extra = gains > self.price, np.empty((0, guide.sums.shape[1]))
-        gain, patch = self._excess(guide, patches, logs) if len(patches) else (-np.inf, extra)
+        gain, patch = self._excess(guide, probes) if len(probes.sums) else (-np.inf, extra)
         if gain > min(self.price, gains.max()):
             extra = patch
         if gain <= gains.max():
@@ -172,17 +200,22 @@ class Grower:
             kept = np.concatenate([np.delete(kept, gains.argmax(), 0), halves[:, gains.argmax()]])
         return kept * (self.size / kept[:, 0].sum())
 
-    def _excess(self, guide: Guide, patches: Host, logs: Host) -> tuple[float, Host]:
+    @np.errstate(divide="ignore")
+    def _excess(self, guide: Guide, probes: Probes) -> tuple[float, Host]:
         """The most that mixing in one of the patches gains, and that patch at its best weight."""
-        weights = self.cells.weights
-        excess = np.exp((logs - guide.log_density.astype(np.float32)).clip(-30, 30)) - 1
+        (patches, heights, log_top), weights = probes, self.cells.weights
+        ratio = np.exp((log_top - guide.log_density).clip(-30, 30))
         # Half of a patch's own weight is a fair first guess, and bounds what single rows add.
-        guess = (patches[:, :1] / (2 * self.size)).astype(np.float32)
-        damped = excess / (1 + guess * excess)
-        slope, curve = damped @ weights, damped**2 @ weights + 1e-100
-        share = np.clip(guess[:, 0] + slope / curve, guess[:, 0] / 16, 0.5)
+        guess, shares = patches[:, 0] / (2 * self.size), (weights / self.size).astype(np.float32)
+        damped = heights * ratio.astype(np.float32)  # becomes excess / (1 + guess * excess)
+        damped -= 1
+        np.divide(1, damped, out=damped)
+        damped += guess[:, None].astype(np.float32)
+        slope = np.divide(1, damped, out=damped) @ shares
+        curve = np.square(damped, out=damped) @ shares + 1e-30
+        share = np.clip(guess + slope / curve, guess / 16, 0.5)
         few = np.argsort(-(share**2) * curve)[:8]
-        gains = np.log1p(share[few, None] * excess[few]) @ weights
+        gains = np.log(1 + share[few, None] * (heights[few] * ratio - 1)) @ weights
         best = few[gains.argmax()]
         return gains.max(), patches[best, None] * (share[best] * self.size / patches[best, 0])
 
@@ -215,3 +248,8 @@ class Grower:
             fourth = (t * (radius * guide.shares * self.weights)[:, None]) @ t.mT
             cuts.append((np.linalg.eigh(fourth)[1][:, None, :, 0] @ t)[:, 0] > 0)
         return np.stack(cuts)
+
+
+def _least_variance(rows: Any, second: Any) -> Any:
+    """Against a collapse onto few rows, and against rounding in their second moment."""
+    return rows**-3 + 1e-12 * second + 1e-14

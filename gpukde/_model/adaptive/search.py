@@ -12,7 +12,7 @@ from gpukde_kernels.rows import Host
 from .cells import Cells, halve, numbered
 from .column import Column
 from .condense import Condensed
-from .guide import Grower, Guide
+from .guide import MOST_CYCLES, Grower, Guide
 from .normality import fitting_normal
 from .warp import Warp
 from .warp_search import Proposal, propose, straight
@@ -30,6 +30,7 @@ MOST_PATCHES = 256
 FINE_GRID = 1024  # groups along each axis, below which a large table is a grid
 OUTER = 0.03  # the share of the weight that counts as an end of the line
 RACED, MOST_COMPONENTS = 6, 32  # components: with which warps are compared, and in the end
+FAR_BEHIND = 5  # in components' prices; at 0, a comb of 200 rows lost a fifth of its accuracy
 RACED_ROWS = 4096  # on which warps are compared, above three columns
 MOST_MOMENTS = 1 << 22  # of all the cells together
 MOST_COLUMNS = 40  # for a guide of more than one component
@@ -90,8 +91,9 @@ class Search:
         )
         z = self.warped(tuple(axis[1].warp for axis in self.proposals))[0][:, self.used]
         weights, block = rows.weights[self.used], np.arange(len(patterns))
-        if len(patterns) > 16 * most > 0 and rows.cells.max() < FINE_GRID:  # by twos, for speed
-            keys = (*rows.cells // 2, patterns)
+        if len(patterns) > 16 * most > 0 and rows.cells.max() < FINE_GRID:  # in blocks, for speed
+            side = max(int((len(patterns) / (4 * most)) ** (1 / d)), 2)
+            keys = (*rows.cells // side, patterns)
             block = numbered(np.ravel_multi_index(keys, [key.max() + 1 for key in keys]))
             total = np.bincount(block, weights)
             z, weights = np.array([np.bincount(block, weights * axis) for axis in z]) / total, total
@@ -114,11 +116,11 @@ class Search:
         best = self._begun(choices[0], self.start)
         if self.patches is None:
             return best
-        best = self._grown(best, RACED)
+        best = self._grown(best, RACED, once=True)
         simple = len(best.guide.sums) == 1  # and no other warp suits one normal better
-        for choice in [] if simple else choices[1:]:
-            other = self._grown(self._begun(choice, self.start), RACED)
-            best = other if other.score > best.score else best
+        if not simple:
+            others = (self._begun(choice, self.start) for choice in choices[1:])
+            best = self._raced([best, *(self._grown(one, RACED, once=True) for one in others)])
         winner = best
         if self.d == 1 and not simple and not self.rows.period.any():
             best = self._around_humps(best)
@@ -128,7 +130,7 @@ class Search:
             for proposal in dict.fromkeys(proposals):
                 if proposal != winner.choice[j]:
                     choice = (*best.choice[:j], proposal, *best.choice[j + 1 :])
-                    other = self._begun(choice, best.guide.shares, 3)
+                    other = self._begun(choice, best.guide.shares, 3, best.score)
                     best = other if other.score > best.score else best
         if self.used.step > 1:
             sums = best.guide.sums / best.grower.size
@@ -138,6 +140,19 @@ class Search:
         if best is not winner or len(best.guide.sums) >= RACED:
             best = self._grown(best, MOST_COMPONENTS)
         return best._replace(guide=best.grower.pruned(best.guide))
+
+    def _raced(self, attempts: list[Attempt]) -> Attempt:
+        """The leader grows first. One that is far behind with as many components drops out."""
+        best, *others = sorted(attempts, key=lambda attempt: -attempt.score)
+        best = self._grown(best, RACED) if len(best.guide.sums) > 1 else best
+        for other in others:
+            count, behind = len(other.guide.sums), best.score - other.score
+            if count > 1 and (
+                count < len(best.guide.sums) or behind < FAR_BEHIND * best.grower.price
+            ):
+                other = self._grown(other, RACED)
+            best = other if other.score > best.score else best
+        return best
 
     def plainest(self) -> Attempt | None:
         """One normal on the plain warps, where kernels alone could do better than the search."""
@@ -172,7 +187,13 @@ class Search:
         other = self._begun((choice[0],), np.vstack([rest, shares[hump]]))
         return other if other.score > best.score else best
 
-    def _begun(self, choice: tuple[Proposal, ...], shares: Host, cycles: int = 8) -> Attempt:
+    def _begun(
+        self,
+        choice: tuple[Proposal, ...],
+        shares: Host,
+        cycles: int = MOST_CYCLES,
+        aim: float = -math.inf,
+    ) -> Attempt:
         rows, used, warps = self.rows, self.used, tuple(warp for warp, _ in choice)
         z, blur, log_slope = self.warped(warps)
         cells = Cells.of(
@@ -181,14 +202,12 @@ class Search:
         if rows.period.any():
             cells = cells.repeated(self.shifts(warps))
         grower = Grower(cells, GUIDE_PRICE * self.log_size)
-        price = WARP_PRICE * self.log_size * sum(cost for _, cost in choice)
-        return Attempt(
-            choice, grower, grower.begin(shares, cycles), grower.size * log_slope - price
-        )
+        offset = grower.size * log_slope - WARP_PRICE * self.log_size * sum(c for _, c in choice)
+        return Attempt(choice, grower, grower.begin(shares, cycles, aim - offset), offset)
 
-    def _grown(self, attempt: Attempt, most: int) -> Attempt:
+    def _grown(self, attempt: Attempt, most: int, once: bool = False) -> Attempt:
         assert self.patches is not None
-        guide = attempt.grower.grow(attempt.guide, self.patches, most)
+        guide = attempt.grower.grow(attempt.guide, self.patches, most, once)
         return attempt._replace(guide=guide)
 
     def warped(self, warps: tuple[Warp, ...]) -> tuple[Host, Host, float]:
@@ -216,17 +235,19 @@ class Search:
 
 def _warped(column: Column, warp: Warp, low: float, high: float) -> tuple[Host, Host, float]:
     """Each value's mean and variance in the warped space, and the column's mean log slope."""
-    nodes = column.nodes()
+    nodes, atom = np.ascontiguousarray(column.nodes().T), column.atom
     z, log_slope = warp.forward(nodes)
-    steps = np.exp(log_slope) * ((column.end - column.start) / nodes.shape[1])[:, None]
-    blur = z.var(axis=1) + np.minimum(steps**2 / 12, MOST_BLUR).mean(axis=1)
+    steps = np.exp(log_slope) * ((column.end - column.start) / len(nodes))
+    blur = np.minimum(steps**2 / 12, MOST_BLUR)
+    if len(nodes) > 1:
+        z, log_slope, blur = z.mean(axis=0), log_slope.mean(axis=0), z.var(axis=0) + blur.mean(0)
+    z, log_slope, blur = z.ravel(), log_slope.ravel(), blur.ravel()
     if column.heaps.any():
-        steps = np.exp(log_slope.mean(axis=1)) * column.heaps
+        steps = np.exp(log_slope) * column.heaps
         blur = np.maximum(blur, np.minimum(steps**2 / 12, MOST_BLUR))
-    z, atom = z.mean(axis=1), column.atom
     blur[atom] = ATOM_WIDTH**2
     z[atom] += 3 * ATOM_WIDTH * (1.0 * (column.values[atom] <= low) - (column.values[atom] >= high))
-    return z, blur, float(column.weights[~atom] @ log_slope[~atom].mean(axis=1))
+    return z, blur, float(column.weights[~atom] @ log_slope[~atom])
 
 
 def _patterns(rows: Condensed) -> Host:

@@ -6,7 +6,7 @@ for each of its rows `z`, where `a² + w² = 1`, so that smoothing adds no varia
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,10 @@ MOST_NODES = {1: 256, 2: 96, 3: 40}  # along each axis
 SMOOTH_NODES = 80
 FINER = 3  # times as many on a plane, where a thorough search ends at the finest width
 FINEST_NODES, NODES_PER_ROW = 1 << 14, 2  # on a line, where a cycle may show only at its own scale
+# Standard errors by which bins differ. Kernels gain only where detail is as strong as the noise,
+# and then they are over a third of those bins' length wide.
+DETAIL_ERRORS, WIDTHS_PER_DETAIL, NODES_PER_WIDTH = 4.0, 3.0, 4.0
+NODES_AT_ONCE = 2048  # on a line, over several widths; fewer cost little but NumPy's calls
 MOST_COMB = 0.01  # in log-likelihood per row, that a thorough search may have to pay back
 NEAR_DRAW = 0.7  # a gain for which a thorough search does not give up a wider kernel
 MOST_COMPARED = 1024  # rows, where there are too many columns for a lattice
@@ -37,8 +41,10 @@ class Points(NamedTuple):
 
 class Scorer(NamedTuple):
     points: Points  # that stand for the rows
-    sums: Callable[[float], Host]  # by width: the kernels' sum over the normal, less a draw's own
+    # From (k, 1) widths: the kernels' sums over the normal, less a draw's own, as (k, points).
+    sums: Callable[[Host], Host]
     finest: float  # the least width that it can score
+    together: int = 1  # widths that are best scored at once
 
 
 class Choice(NamedTuple):
@@ -58,55 +64,87 @@ def best_width(
     """
     d = len(points.t)
     if d not in MOST_NODES:
-        return _best_of(points, blur, least_gain, _in_pairs(points), False)
+        return _best_of(points, blur, least_gain, _in_pairs(points), False, np.inf)
     blur = blur * 4 if thorough else blur  # or favoured digits would pass for detail
     most = SMOOTH_NODES if smooth else MOST_NODES[d]
     size = int(np.clip(16 * points.own.sum() ** (1 / (d + 2)), 24, most))
+    reach, hidden = (min(abs(points.t).max(), REACH), 0.0) if thorough else (REACH, np.inf)
     if thorough and d == 1:
-        size = int(np.clip(NODES_PER_ROW * points.own.sum(), size, FINEST_NODES))
-    reach = min(abs(points.t).max(), REACH) if thorough else REACH
+        most = int(np.clip(NODES_PER_ROW * points.own.sum(), size, FINEST_NODES))
+        hidden = _finest_detail(points, most, reach) / WIDTHS_PER_DETAIL
+        size = int(np.clip(NODES_PER_WIDTH * 2 * reach / hidden, size, most))
     lattice = _on_lattice(points, size, reach)
-    best = _best_of(points, blur, least_gain, lattice, thorough)
+    best = _best_of(points, blur, least_gain, lattice, thorough, hidden)
     if thorough and best.width < 1.5 * lattice.finest and d == 2:
         finer = _on_lattice(points, FINER * size, reach)
-        best = _best_of(points, blur, least_gain, finer, thorough)
+        best = _best_of(points, blur, least_gain, finer, thorough, hidden)
     return best
 
 
-def _best_of(rows: Points, blur: Host, least_gain: float, scorer: Scorer, thorough: bool) -> Choice:
-    d, (points, sums, finest) = len(rows.t), scorer
-    _, weights, own, draw, _ = points
+def _finest_detail(points: Points, size: int, reach: float) -> float:
+    """On a line, the shortest length at which neighbouring bins differ by more than chance.
+
+    That is a chi-square test of each level of Haar's wavelets, from this many bins upwards.
+    """
+    step, padded = 2 * reach / size, 1 << size.bit_length()
+    index = ((points.t[0].clip(-reach, reach) + reach) / step).astype(np.intp)
+    sums, noise = (np.bincount(index, points.own * factor, padded) for factor in (1, points.draw))
+    while len(sums) > 32:
+        left, right, noise = sums[::2], sums[1::2], noise[::2] + noise[1::2]
+        pairs = np.count_nonzero(noise)
+        if ((left - right) ** 2 / (noise + 1e-300)).sum() > pairs + DETAIL_ERRORS * (
+            2 * pairs
+        ) ** 0.5:
+            break
+        sums, step = left + right, 2 * step
+    return step
+
+
+def _best_of(
+    rows: Points, blur: Host, least_gain: float, scorer: Scorer, thorough: bool, hidden: float
+) -> Choice:
+    """It stops once the gains fall, but only below the width at which detail may be `hidden`."""
+    best, last = Choice(least_gain, 1.0, 0.0), -np.inf
+    for choice in _choices(rows, blur, scorer, thorough):
+        if choice.gain > best.gain + NEAR_DRAW * thorough:
+            best = choice
+        if choice.gain < min(last, best.gain - 2) and choice.width < hidden:
+            break
+        last = choice.gain
+    return best if best.blend else Choice(0.0, 1.0, 0.0)
+
+
+def _choices(rows: Points, blur: Host, scorer: Scorer, thorough: bool) -> Iterator[Choice]:
+    """The best blend at each width, from the widest down."""
+    d, ((_, weights, own, draw, _), sums, finest, together) = len(rows.t), scorer
     total, shares = own.sum(), own / weights
     others = np.maximum(total - draw, 1e-9 * total)
     leverage = (rows.own @ rows.draw) / rows.own.sum() ** 2  # of one row on the normal
-    coarse = blur > finest**2 / 24
-    coarse_weights, coarse_blur = (rows.own - rows.draw)[coarse], blur[coarse]
-    best, last = (least_gain, 1.0, 0.0), -np.inf
-    for width in WIDTHS[finest < WIDTHS]:
+    coarse = np.flatnonzero((blur > finest**2 / 24) & (rows.own > rows.draw * (1 + 1e-9)))
+    tied, blur, usable = rows.own[coarse] - rows.draw[coarse], blur[coarse], WIDTHS[finest < WIDTHS]
+    for start in range(0, len(usable), together):
+        widths = usable[start : start + together, None]
         # Kernels too narrow for the rounding make a comb, whose teeth would score by the ties.
         # A thorough search pays that back, or a few heaps would hide a cycle among all the rows.
-        sharpness = coarse_blur / width**2
+        sharpness = blur / widths**2
         teeth = 2 * np.exp(-(math.pi**2) / 6 / sharpness) + np.log(np.maximum(sharpness, 1)) / 2
-        if (comb := coarse_weights @ teeth) > (MOST_COMB * total if thorough else 0) + 1:
-            break
+        comb = teeth @ tied
+        if not (count := np.count_nonzero(comb <= 1 + MOST_COMB * total * thorough)):
+            return
         # The normal was fitted to every row, so leaving one out costs the kernels alone this much.
-        a = math.sqrt(1 - width**2)
-        handicap = math.exp(min((a * d + a * a * d * (d + 1) / 2) * leverage, 30))
-        excess = shares * (np.maximum(sums(width), 0) * handicap / others - 1)
-        gains = np.log1p(np.outer(BLENDS, excess)) @ weights - comb * thorough
-        gains -= BLENDS * (width ** (-min(d, 3) / 2) - 1)  # about the noise in a gain
-        if gains.max() > best[0] + NEAR_DRAW * thorough:
-            best = gains.max(), width, BLENDS[gains.argmax()]
-        if gains.max() < min(last, best[0] - 2) and not thorough:
-            break
-        last = gains.max()
-    return Choice(*map(float, best)) if best[2] else Choice(0.0, 1.0, 0.0)
+        a = np.sqrt(1 - widths**2)
+        handicap = np.exp(np.minimum((a * d + a * a * (d * (d + 1) / 2)) * leverage, 30))
+        excess = shares * (np.maximum(sums(widths), 0) * handicap / others - 1)
+        gains = np.log(1 + BLENDS[:, None] * excess[:, None]) @ weights - comb[:, None] * thorough
+        gains -= BLENDS * (widths ** (-min(d, 3) / 2) - 1)  # about the noise in a gain
+        found = np.array([gains.max(axis=1), widths[:, 0], BLENDS[gains.argmax(axis=1)]])
+        yield from map(Choice._make, found.T[:count].tolist())
 
 
-def _log_ratio(products: Host, squares: Host, width: float, d: int) -> Host:
+def _log_ratio(products: Host, squares: Host, width: Host, d: int) -> Host:
     """Of the kernel of `s` to the normal, at `t`, from `s·t` and `s² + t²`: Mehler's kernel."""
-    a = math.sqrt(1 - width**2)
-    return (a / width**2) * (products - a / 2 * squares) - d * math.log(width)
+    a = np.sqrt(1 - width**2)
+    return (a / width**2) * (products - a / 2 * squares) - d * np.log(width)
 
 
 def _on_lattice(points: Points, size: int, reach: float) -> Scorer:
@@ -125,17 +163,18 @@ def _on_lattice(points: Points, size: int, reach: float) -> Scorer:
     moved = own * (own - draw) * (d * step**2 / 6 + 2 * dither)
     moved = np.bincount(place, moved)[filled] / own_part
     draw = np.bincount(place, own * draw)[filled] / own_part
-    radius, summed = (at**2).sum(0), _by_matrix if size <= FINER * MOST_NODES[2] else _by_transform
+    radius, summed = (at**2).sum(0), _by_matrix if d > 1 else _by_transform
 
-    def sums(width: float) -> Host:
+    def sums(width: Host) -> Host:
         itself = (draw + moved / width**2) * np.exp(_log_ratio(radius, 2 * radius, width, d))
-        return summed(binned.reshape((size,) * d), nodes, width).ravel()[filled] - itself
+        found = summed(binned.reshape((size,) * d), nodes, width).reshape(len(width), -1)
+        return found.take(filled, axis=1) - itself
 
     bins = Points(at, np.bincount(place, weights)[filled], own_part, draw, 0 * draw)
-    return Scorer(bins, sums, 0.9 * step)
+    return Scorer(bins, sums, 0.9 * step, 1 + min(NODES_AT_ONCE // size, 5) * (d == 1))
 
 
-def _by_matrix(values: Host, nodes: Host, width: float) -> Host:
+def _by_matrix(values: Host, nodes: Host, width: Host) -> Host:
     """The kernels' sum over the normal, at every node of a lattice."""
     logs = _log_ratio(np.outer(nodes, nodes), np.add.outer(nodes**2, nodes**2), width, 1)
     kernel = np.exp(np.maximum(logs, -60))
@@ -144,14 +183,18 @@ def _by_matrix(values: Host, nodes: Host, width: float) -> Host:
     return values
 
 
-def _by_transform(values: Host, nodes: Host, width: float) -> Host:
-    """The same on a long line. Mehler's kernel is a convolution between two scalings."""
-    a, size = math.sqrt(1 - width**2), 1 << (2 * len(nodes) - 1).bit_length()
-    lags = np.minimum(np.arange(size), np.arange(size, 0, -1)) * (nodes[1] - nodes[0])
-    kernel = np.fft.rfft(np.exp(np.maximum(-a / 2 * (lags / width) ** 2, -60)))
+def _by_transform(values: Host, nodes: Host, width: Host) -> Host:
+    """The same on a line. Mehler's kernel is a convolution between two scalings."""
+    a, size = np.sqrt(1 - width**2), 1 << (2 * len(nodes) - 1).bit_length()
+    # The kernel's spectrum is a Gaussian too, with its first alias (Poisson's summation formula).
+    sd, cycles = width / np.sqrt(a) / (nodes[1] - nodes[0]), np.fft.rfftfreq(size)
+    rate = -2 * (math.pi * sd) ** 2
+    kernel = np.exp(np.maximum(rate * np.array([cycles, 1 - cycles])[:, None] ** 2, -60)).sum(
+        axis=0
+    )
     scaling = np.exp(a / (2 + 2 * a) * nodes**2)
-    sums = np.fft.irfft(np.fft.rfft(values * scaling, size) * kernel)[: len(nodes)]
-    return sums * scaling / width
+    sums = np.fft.irfft(np.fft.rfft(values * scaling, size) * kernel)[:, : len(nodes)]
+    return sums * scaling * (math.sqrt(math.tau) * sd / width)
 
 
 def _in_pairs(points: Points) -> Scorer:
@@ -160,9 +203,9 @@ def _in_pairs(points: Points) -> Scorer:
     radius = (t**2).sum(axis=0)
     products, squares = t.T @ t, np.add.outer(radius, radius)
 
-    def sums(width: float) -> Host:
+    def sums(width: Host) -> Host:
         terms = np.exp(_log_ratio(products, squares, width, len(t)).clip(-60, 60))
         terms[np.diag_indices(len(own))] *= 1 - draw / own
-        return terms @ own
+        return (terms @ own)[None]
 
     return Scorer(points, sums, 0.1)

@@ -9,22 +9,26 @@ from scipy.special import log_ndtr, ndtri_exp
 
 from gpukde_kernels.rows import Host
 
-LOGARITHM = 1e-6  # the power at which `stretch` is an asinh, to eleven digits
+LOGARITHM = 1e-6  # the power at which a stretch is an asinh, to eleven digits
 OFFSETS = np.append(0, np.outer([-1, 1], 2.0 ** np.arange(-50, 200)))  # of a table, in `scale`
 MOST_ANGLE = np.arcsinh(OFFSETS.max())
 NEWTON_STEPS = 4  # a table's guess is off by up to 6% of a cell, and each step squares that
 
 
-def stretch(
-    x: Host, centre: Host | float, scale: Host | float, power: Host | float
-) -> tuple[Host, Host]:
-    """`sinh(power asinh(t)) / power` at `t = (x - centre) / scale`, and its slope in `x`.
+def angles(x: Host, centre: Host | float, scale: Host | float) -> tuple[Host, Host]:
+    """`asinh((x - centre) / scale)`, and its slope in `x`."""
+    angle = np.arcsinh((x - centre) / scale)
+    return angle, 1 / (scale * np.cosh(angle))
+
+
+def bend(angle: Host, slope: Host, power: Host | float) -> tuple[Host, Host]:
+    """A stretch: `sinh(power angle) / power`, and its slope.
 
     It is linear within `scale` of the centre, and a power law beyond (Jones and Pewsey, 2009).
     """
-    t = (x - centre) / scale
-    angle = power * np.arcsinh(t)
-    return np.sinh(angle) / power, np.cosh(angle) / (scale * np.hypot(1, t))
+    angle = power * angle
+    cosh = np.cosh(angle)
+    return np.tanh(angle) * cosh / power, cosh * slope  # NumPy's sinh takes twice as long
 
 
 def log_normal_mass(low: Host, high: Host) -> Host:
@@ -84,9 +88,9 @@ class Warp(NamedTuple):
     @np.errstate(over="ignore", invalid="ignore")
     def stretched(self, x: Host) -> tuple[Host, Host]:
         """`v` and the logarithm of its slope."""
-        u, slope = stretch(x, self.centres[0], self.scale, self.power)
+        u, slope = bend(*angles(x, self.centres[0], self.scale), self.power)
         for centre in self.centres[1:]:
-            more = stretch(x, centre, self.scale, self.power)
+            more = bend(*angles(x, centre, self.scale), self.power)
             u, slope = u + more[0], slope + more[1]
         return (u - self.shift) / self.unit, np.log(slope / self.unit)
 

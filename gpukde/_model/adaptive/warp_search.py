@@ -12,7 +12,8 @@ from scipy.special import expit, log_ndtr
 from gpukde_kernels.rows import Host
 
 from .column import Column, is_flag, quantiles, spread
-from .warp import LOGARITHM, Warp, log_normal_mass, stretch
+from .normality import fitting_normal
+from .warp import LOGARITHM, Warp, angles, bend, log_normal_mass
 
 POINTS = 80  # that stand for the column in the search
 FEWEST_ROWS = 40  # that can show a shape
@@ -86,6 +87,9 @@ def propose(column: Column, size: float, price: float, bounds: Host) -> list[Pro
     (middle,), unit = straight(column).warp[:2]
     ends = ends.clip(middle - 1e30 * unit, middle + 1e30 * unit)  # or squares would overflow
     x, weights = _slices(ends, cumulative, size, POINTS)
+    free = np.isinf(bounds).all() and not (closed or column.atom.any())
+    if free and fitting_normal(column.values, column.weights, size):
+        return [Proposal(_standard(Warp((middle,), STRAIGHT * unit, LOGARITHM), x, weights), 0)] * 3
     edges, edge_costs, sure, sharpest = _edges(ends, cumulative, size, bounds)
     table = _stretches(x, weights, ends[[0, -1]], sharpest, middle, unit)
     if size > REFINED_ROWS:
@@ -109,8 +113,7 @@ def propose(column: Column, size: float, price: float, bounds: Host) -> list[Pro
         return Warp((first[i], second[i])[: 1 + two[i]], scale[i], table[i, 3])
 
     def without_edges(i: int) -> Proposal:
-        centre = float(quantiles(u[i, :-2], weights, np.array(0.5)))
-        return Proposal(warp(i)._replace(shift=centre, unit=spread(u[i, :-2], weights)), cost[i])
+        return Proposal(_standard(warp(i), x, weights), cost[i])
 
     def with_edges(sides: list[int], scores: Host, i: int) -> tuple[float, Proposal]:
         chosen, extra = np.array([-np.inf, np.inf]), edge_costs[sides].sum()
@@ -141,6 +144,12 @@ def propose(column: Column, size: float, price: float, bounds: Host) -> list[Pro
     return [best, closed or smooth, closed or plain]
 
 
+def _standard(warp: Warp, x: Host, weights: Host) -> Warp:
+    """Shifted and scaled, so that these values have a median of 0 and a spread of 1."""
+    u = warp.stretched(x)[0]
+    return warp._replace(shift=float(quantiles(u, weights, np.array(0.5))), unit=spread(u, weights))
+
+
 def _slices(ends: Host, cumulative: Host, size: float, count: int) -> tuple[Host, Host]:
     """The middles and weights of slices that thin out towards the ends, down to single rows."""
     reach = math.log(size + 1)
@@ -149,13 +158,18 @@ def _slices(ends: Host, cumulative: Host, size: float, count: int) -> tuple[Host
 
 
 def _stretched(table: Host, x: Host) -> tuple[Host, Host]:
-    """By each row of a table of `_stretches`, and the slopes."""
-    first, second, scale, power = table.T[:4, :, None]
-    u, slope = stretch(x, first, scale, power)
-    two = (first != second)[:, 0]
-    more = stretch(x, second[two], scale[two], power[two])
-    u[two] += more[0]
-    slope[two] += more[1]
+    """By each row of a table of `_stretches`, and the slopes. Rows in a run share the angles."""
+    fresh = np.append(True, (table[1:, :3] != table[:-1, :3]).any(axis=1))
+    (first, second, scale), power = table[fresh].T[:3, :, None], table[:, 3:4]
+    run = fresh.cumsum() - 1
+    angle, rate = angles(x, first, scale)
+    u, slope = bend(angle[run], rate[run], power)
+    if (two := (first != second)[:, 0]).any():
+        (angle, rate), rows = angles(x, second[two], scale[two]), two[run]
+        run = (two.cumsum() - 1)[run[rows]]
+        more = bend(angle[run], rate[run], power[rows])
+        u[rows] += more[0]
+        slope[rows] += more[1]
     return u, slope
 
 
@@ -246,7 +260,7 @@ def _stretches(
         block = np.empty((len(power), len(scale), 5))
         for k, entry in enumerate((first, second, scale, power[:, None], np.array(cost))):
             block[..., k] = entry
-        return block.reshape(-1, 5)
+        return block.swapaxes(0, 1).reshape(-1, 5)
 
     def scales(nearest: float) -> Host:
         """From the spread of the outermost rows up to where the stretch is all but straight."""

@@ -15,6 +15,7 @@ from ..points.density import PointDensity
 from ..points.queries import Queries
 
 LOG_ROOT_TAU = math.log(math.tau) / 2
+FEW_TERMS = 1 << 17  # points times kernels times columns: half the time of setting up a field
 SHELLS = 64  # about the group's mean, into which its kernels are sorted for a ceiling
 # The most that a kernel's highest values in each cell of a unit lattice add up to, along one axis.
 CELL_SUM = 1 + math.sqrt(math.tau)
@@ -113,14 +114,18 @@ class Group:
 
     def rough_logs(self, t: Host, tol: float) -> Host:
         """Of densities that are within `tol` times the group's highest."""
+        if t.size * len(self.kernels.weights) <= FEW_TERMS and self._how[1] != "binned":
+            return self.logs_at(t)
         found = np.log(self.points(tol).density(as_queries(t), False))
         return found + (math.log(self.weight) - self.log_volume)
 
-    def log_at(self, z: Host) -> float:
-        """Exactly, at one point, unless it underflows."""
-        offsets = self.centres - self.whitened(z[:, None])
-        heights = np.exp(-0.5 * np.einsum("ij,ij->j", offsets, offsets))
-        return self.log_top + np.log(heights @ self.kernels.weights / self.weight)
+    def logs_at(self, t: Host) -> Host:
+        """Exactly, at a few points; or 600 under `log_top`, if that is more."""
+        pairs = zip(t, self.centres, strict=True)
+        logs = reduce(np.add, ((along[:, None] - centres) ** 2 for along, centres in pairs))
+        np.minimum(logs, 1200, out=logs)
+        logs *= -0.5
+        return self.log_top + np.log(np.exp(logs, out=logs) @ (self.kernels.weights / self.weight))
 
 
 def as_queries(points: Host) -> Queries:

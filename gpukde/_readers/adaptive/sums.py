@@ -113,7 +113,8 @@ class WarpedSum:
 
     def _log_details_at(self, z: Host) -> float:
         """At one point, without the images of periodic axes."""
-        return np.logaddexp.reduce([detail.log_at(z) for detail in self.details.values()])
+        logs = [detail.logs_at(detail.whitened(z[:, None])) for detail in self.details.values()]
+        return np.logaddexp.reduce(logs).item()
 
     @cached_property
     def _terms(self) -> int:
