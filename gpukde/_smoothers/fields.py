@@ -106,13 +106,13 @@ class Fields:
         axes = [a + xp.arange(n) * b for a, b, n in zip(starts, step.tolist(), sizes, strict=True)]
         mesh = xp.meshgrid(*axes, indexing="ij")
         nodes, sure = self._at([axis.ravel() for axis in mesh], outputs)
-        blank(nodes[0], ~sure)
         nodes, lattice = nodes.reshape(outputs, 1, *sizes), Lattice(origin[None], step[None])
         # A cubic is off by about 1/40 of the fourth differences at the nodes that it uses.
-        rough = xp.zeros(nodes[0].shape, bool)
+        rough = ~sure.reshape(1, *sizes)
+        fits = xp.where(rough, np.inf, nodes[0])
         for axis in range(1, len(sizes) + 1):
             inner = (*[slice(None)] * axis, slice(2, -2))
-            rough[inner] |= ~(abs(xp.diff(nodes[0], 4, axis)) < window.tol)
+            rough[inner] |= ~(abs(xp.diff(fits, 4, axis)) < window.tol)
         blank(nodes[0], rough)
         found = [backend.gather(one, lattice, CUBIC, as_rows(points)) for one in nodes]
         return Answers(found, not_blank(found[0]))
