@@ -260,6 +260,14 @@ def with_moves(sample: Sample, moves: Moves, growth: float) -> Sample:
     return sample.collect([Chunk.join(sample.xp, [rows.as_chunk(sample.backend) for rows in both])])
 
 
+def images_alone(sample: Sample, moves: Moves) -> Sample:
+    """Without the rows, and for moves that give them few images."""
+    sample = in_pieces(sample, np.inf)
+    assert isinstance(sample, PiecedSample)
+    like = sample.backend.images(sample._empty().rows, moves, 0)
+    return sample.then(partial(_images, moves, 1), like, sample.counts)
+
+
 def _remapped_box(change: Remap, box: Window) -> Window:
     low, high = box[0] - change.origin, box[1] - change.origin
     if change.lower.size:
@@ -299,6 +307,10 @@ def _remapped(change: Remap, piece: Sample) -> list[Sample]:
 
 def _and_images(moves: Moves, growth: float, piece: Sample) -> Iterator[Sample]:
     yield piece
+    yield from _images(moves, growth, piece)
+
+
+def _images(moves: Moves, growth: float, piece: Sample) -> Iterator[Sample]:
     for part in cut(growth, piece) if growth > 1 else [piece]:
         yield Sample(piece.backend.images(part.rows, moves, growth), piece.backend_name)
 

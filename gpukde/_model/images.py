@@ -24,6 +24,11 @@ from .kernels import Kernel
 from .support import Support
 
 
+def slope_at(mean_distance: Host) -> Host:
+    """Under a half Gaussian, the rows' mean distance in bandwidths grows with the slope."""
+    return np.clip((mean_distance - math.sqrt(2 / np.pi)) / (1 - 2 / np.pi), -1, 1)
+
+
 class Move(NamedTuple):
     """One axis of an image: a shift by whole periods, or a mirror in a bound."""
 
@@ -33,9 +38,7 @@ class Move(NamedTuple):
 
     @classmethod
     def mirror(cls, bound: float, mean_distance: Host) -> "Move":
-        """Under a half Gaussian, the rows' mean distance in bandwidths grows with the slope."""
-        slope = (mean_distance - math.sqrt(2 / np.pi)) / (1 - 2 / np.pi)
-        return cls(0.0, bound, np.clip(slope, -1, 1))
+        return cls(0.0, bound, slope_at(mean_distance))
 
     def take(self, members: Any) -> "Move":
         return self if self.slope is None else self._replace(slope=self.slope[members])
@@ -92,7 +95,7 @@ class Images(NamedTuple):
         level = np.zeros(len(self.reach))
         slope = np.array([level if move.slope is None else move.slope for _, move in moves]).T
         bandwidth, reach = self.bandwidth[:, axes], self.reach[:, axes]
-        near = np.minimum(reach, MIRRORED * bandwidth)
+        near = np.minimum(reach, bandwidth / np.maximum(2 * slope, 1 / MIRRORED))
         low = np.where(mirror, amount - near, self.region[0][:, axes] - reach - amount)
         high = np.where(mirror, amount + near, self.region[1][:, axes] + reach - amount)
         return Moves(axes, mirror, amount, low, high, bandwidth, slope)

@@ -25,18 +25,23 @@ PROBES = 256  # rows that show how many images there are
 LEAST_ACCEPTED = 1e-3  # of draws along one axis
 
 
+def near_bounds(plain: Mixture, support: Support, axis: int) -> list[float]:
+    """Those that mirror some row."""
+    summary, near = plain.sample.summary(), MIRRORED * plain.width[:, axis] / plain.kernel.scale
+    return [
+        float(bound[axis])
+        for bound, nearest in ((support.low, summary.low), (support.high, summary.high))
+        if support.bounded[axis] and (abs(nearest[:, axis] - bound[axis]) < near).any()
+    ]
+
+
 def find_mirrors(plain: Mixture, support: Support) -> list[list[Move]]:
-    """Per axis, a move for each bound that some row is near."""
+    """Per axis, a move for each of those bounds."""
     sample, bandwidth = in_pieces(plain.sample), plain.width / plain.kernel.scale
-    summary, move = sample.summary(), sample.backend.asarray
     mirrors: list[list[Move]] = [[] for _ in range(sample.d)]
-    for axis in np.flatnonzero(support.bounded).tolist():
-        bounds = [
-            float(bound[axis])
-            for bound, nearest in ((support.low, summary.low), (support.high, summary.high))
-            if (abs(nearest[:, axis] - bound[axis]) < MIRRORED * bandwidth[:, axis]).any()
-        ]
-        if bounds:
+    move = sample.backend.asarray
+    for axis in range(sample.d):
+        if bounds := near_bounds(plain, support, axis):
             line = Mixture(sample.column(axis), bandwidth[:, axis, None], plain.tol)
             points = move(np.array(bounds * sample.members)[:, None])
             member = move(np.arange(sample.members).repeat(len(bounds)))

@@ -22,6 +22,7 @@ from .._model.shear import Shear
 from .._model.support import Support
 from .confine import find_images, find_mirrors, weight_within_bounds, with_images
 from .density import Reader
+from .folded import Folded
 from .grids.binned import Gridded, density_on_grid
 from .grids.classic import classic_grid
 from .grids.extent import Nodes, default_nodes, default_size
@@ -80,9 +81,9 @@ class Estimate(Reader):
     def with_tol(self, tol: float) -> "Estimate":
         """The same estimate, to a tolerance that may be finer than callers can ask for."""
         options = copy.copy(self.options)
-        options.tol = tol
+        options.tol, mirrors = tol, self._mirrors or self._built.get("mirrors")
         return Estimate(
-            self.sample, options, self.bandwidth, self.covariance, self.support, self._mirrors
+            self.sample, options, self.bandwidth, self.covariance, self.support, mirrors
         )
 
     def mixture(self) -> Mixture:
@@ -109,13 +110,25 @@ class Estimate(Reader):
 
     def _weight_within_bounds(self) -> Host:
         """From a lattice of its own, where that has far fewer cells than there are rows."""
-        plain, (support, periodic) = self.plain, self.domain()
-        if not fits_a_piece(self.sample):
-            low, high = np.where(periodic, support, np.clip(reached(plain), *support))
-            if self._few_beside_the_rows(((high - low) / self.bandwidth + 10) * 4):
-                fine = self.heights()._replace(tol=TOTAL_SHARE * self.heights().tol)
-                return density_on_grid(fine, self.nodes(None, (low, high))).mass * fine.total
-        return weight_within_bounds(plain, self.images(True))
+        if (window := self._small_window()) is None:
+            return weight_within_bounds(self.plain, self.images(True))
+        fine = self.heights()._replace(tol=TOTAL_SHARE * self.heights().tol)
+        return density_on_grid(fine, self.nodes(None, window)).mass * fine.total
+
+    def _small_window(self) -> Window | None:
+        """What many rows reach of the support, if one small lattice can cover it."""
+        if fits_a_piece(self.sample):
+            return None
+        support, periodic = self.domain()
+        low, high = np.where(periodic, support, np.clip(reached(self.plain), *support))
+        sizes = ((high - low) / self.bandwidth + 10) * 4
+        return (low, high) if self._few_beside_the_rows(sizes) else None
+
+    def _folded(self) -> Folded | None:
+        if self.support is None or self._mirrors or self.options.classic:
+            return None
+        window = self._small_window()
+        return window and Folded.of(self.plain, self.support, window, self.mirrors)
 
     def _few_beside_the_rows(self, sizes: Host) -> bool:
         """Whether lattices of these sizes, `(members, d)`, beat array operations on the rows."""
@@ -135,9 +148,9 @@ class Estimate(Reader):
         return find_images(self.plain, support, self.mirrors(), tails, region)
 
     def mirrors(self) -> list[list[Move]]:
-        assert self.support is not None
-        self._mirrors = self._mirrors or find_mirrors(self.plain, self.support)
-        return self._mirrors
+        support = self.support
+        assert support is not None
+        return self._mirrors or self.once("mirrors", lambda: find_mirrors(self.plain, support))
 
     def points(self, tails: bool = False) -> PointDensity:
         tails = tails and self.support is not None
@@ -184,6 +197,8 @@ class Estimate(Reader):
             return self._grid_of(self.plain, nodes)
         (low, high), periodic = self.domain()
         if not (periodic & ((nodes.low < low) | (nodes.high > high))).any():
+            if (folded := self._folded()) is not None:
+                return folded.grid(nodes)
             return self._confined_grid(self.heights(listed=True), nodes)
         if self.options.classic:
             if (nodes.step > high - low)[:, periodic].any():
@@ -251,8 +266,11 @@ class Estimate(Reader):
     def mode(self) -> Host:
         if self.options.classic:
             return self.original(self._highest_node())
-        sample, mixture = self.sample, self.heights()
-        if mixture.kernel.compact:
+        sample, folded = self.sample, self._folded()
+        mixture = self.plain if folded else self.heights()
+        if folded:
+            found = folded.mode()
+        elif mixture.kernel.compact:
             hints = [self._highest_node()[:, None]] if sample.d <= 3 else []
             starts = np.concatenate([*hints, self._starts()], axis=1)
             found = best_compass_search(mixture, self._density_at_host_points, starts, self.limits)

@@ -75,7 +75,8 @@ class StreamEstimate(Estimate):
     def _weight_inside(self, box: Window) -> float:
         weight = 0.0
         if len(self._tiles.member):
-            weight += weight_inside(self.sample.backend, self._tiles, self._binning, box).sum()
+            table = self._binning.filter
+            weight += weight_inside(self.sample.backend, self._tiles, table, box).sum()
         if self._loose is not None:  # a box much narrower than the kernel holds little of it
             narrow = np.minimum((box[1] - box[0]) / (3 * self._loose.width), 1).prod()
             tol = max(0.01 * self._loose.tol * narrow, 1e-15)

@@ -16,7 +16,7 @@ from .._inputs.widths import given_bandwidth, given_covariance
 from .._lattice.mirrors import Mirrors
 from .._lattice.stream import Stream
 from .._lattice.tiling import tiling_for
-from .._model.images import Move
+from .._model.images import Move, slope_at
 from .._model.mixture import Mixture
 from .._model.shear import Shear
 from .._model.support import Support
@@ -130,7 +130,7 @@ class FixedState(NamedTuple):
             return stream
         loose, slopes = stream.loose_rows(), []
         for (axis, bound, outwards), mean in zip(_bounds(support), self.pulls[1], strict=True):
-            slopes.append(float(Move.mirror(bound, mean).slope))  # type: ignore[arg-type]
+            slopes.append(float(slope_at(mean)))
             distance = np.maximum((loose[axis] - bound) * outwards, 0) / stream.width[0, axis]
             loose[-1] *= np.maximum(1 - 2 * slopes[-1] * distance, 0)
         tiles = stream.mirrors.unfolded(stream.tiles, np.array(slopes))

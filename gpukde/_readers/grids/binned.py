@@ -13,7 +13,7 @@ from ..._inputs.members import Members, alike, portions
 from ..._inputs.sample import Window
 from ..._lattice.lattices import SMALL_CELLS, GridPlan, plan_grid
 from ..._lattice.record import Plan
-from ..._lattice.splines import TRUNCATION, Binning
+from ..._lattice.splines import TRUNCATION
 from ..._lattice.tiles import Tiles, bin_densely, contract, filter_axes, lattice_from
 from ..._lattice.windows import rounding, too_far_out
 from ..._model.mass import mass_inside, plainly_inside
@@ -121,13 +121,13 @@ def _binned(mixture: Mixture, nodes: Nodes, low: Host, plan: GridPlan) -> tuple[
     extent = nodes.low, nodes.high
     if any(plan.direct) or plainly_inside(mixture, extent):
         return values[:, 0], mass_inside(mixture, extent)
-    inside = weight_inside(sample.backend, tiles, binning, extent)
+    inside = weight_inside(sample.backend, tiles, binning.filter, extent)
     return values[:, 0], inside / mixture.whole_weight(weight)
 
 
-def weight_inside(backend: Backend, tiles: Tiles, binning: Binning, extent: Window) -> Host:
-    """Each tile's part of the integral over the extent."""
-    area, factors = integral(binning.filter), []
+def weight_inside(backend: Backend, tiles: Tiles, table: Host, extent: Window) -> Host:
+    """Each tile's part of the integral over the extent, once it is filtered by the table."""
+    area, factors = integral(table), []
     for axis, size in enumerate(tiles.values.shape[2:]):
         ends = tiles.positions(axis, np.column_stack([side[:, axis] for side in extent]))
         below = evaluate(area, ends[:, :, None] - np.arange(size))
