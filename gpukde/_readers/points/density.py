@@ -66,20 +66,21 @@ class PointDensity:
         gain: Array = self.mixture.log_gain()
         gain = float(gain[0]) if len(gain) == 1 else backend.asarray(gain.repeat(queries.counts))
 
-        def exactly(queries: Queries, places: Array) -> Answers:
+        def exactly(queries: Queries, places: Array) -> Array:
             logs = self.exact_logs(queries, log)
             logs += gain if isinstance(gain, float) else gain[places]
-            return Answers(logs if log else xp.exp(logs))
+            return logs if log else xp.exp(logs)
 
         if (found := self.heights(queries, log)) is None:
-            return exactly(queries, slice(None)).values
+            return exactly(queries, slice(None))
         result = found.values
         if log:
             xp.log(result, out=result)
             result += gain
         else:
             result *= xp.exp(gain) if len(queries.counts) > 1 else float(np.exp(gain))
-        return found.offer(xp, lambda left: exactly(queries.at(backend, left), left)).values
+        found.offer(xp, lambda left: Answers(exactly(queries.at(backend, left), left)))
+        return result
 
     def heights(self, queries: Queries, relative: bool) -> Answers | None:
         """Those that need no exact sum. None where exact sums are the cheapest for all the points.
@@ -145,12 +146,13 @@ class PointDensity:
         return found.offer(sample.xp, without_a_hollow).values
 
     def _over_all_rows(self, job: Sums, error: float) -> Array:
-        def directly(job: Sums) -> Answers:
-            return Answers(all_rows(self.mixture, job.points, job.member, job.skip, error=error)[0])
+        def directly(job: Sums) -> Array:
+            return all_rows(self.mixture, job.points, job.member, job.skip, error=error)[0]
 
         if (found := wide_logs(self.mixture, job, NOISE_SHARE * error)) is None:
-            return directly(job).values
-        return found.offer(self.mixture.sample.xp, lambda left: directly(job.take(left))).values
+            return directly(job)
+        xp = self.mixture.sample.xp
+        return found.offer(xp, lambda left: Answers(directly(job.take(left)))).values
 
     def _pair_nanoseconds(self, points: Host) -> float:
         sample = self.mixture.sample
