@@ -19,6 +19,7 @@ SETTLED = 0.15  # a gain in log-likelihood, per cycle, that is not worth another
 HOPEFUL_CYCLES = 3  # at the latest pace; for another column's warp, more gain nothing on the boards
 CORRELATION_PRICE = 1.3  # near Akaike's; at the full price, clear blobs in 15-D stayed one
 FEW_NORMALS = 24  # on a line, that are quicker one by one
+PROBES_AT_ONCE = 32  # so that their float64 logarithms stay in the cache
 PATIENCE = 2  # rounds without a gain
 
 
@@ -180,7 +181,10 @@ class Grower:
         sums = patches[patches[:, 0] ** 2 > (self.d + 2) * patches[:, -1]]
         coefficients = self.coefficients(sums)
         coefficients[:, 0] -= np.log(sums[:, 0] / self.size)
-        logs = (coefficients @ self.features[:, : len(self.cells.weights)]).astype(np.float32)
+        logs = np.empty((len(sums), len(self.cells.weights)), np.float32)
+        for start in range(0, len(sums), PROBES_AT_ONCE):
+            some = slice(start, start + PROBES_AT_ONCE)
+            logs[some] = coefficients[some] @ self.features[:, : logs.shape[1]]
         top = logs.max(axis=0, initial=-1e30)
         logs -= top
         return Probes(sums, np.exp(np.maximum(logs, -50, out=logs), out=logs), top)
