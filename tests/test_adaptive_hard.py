@@ -63,6 +63,13 @@ def test_a_row_of_humps_is_not_taken_for_a_flat_stretch(humps, rows):
     assert kde.pdf(tops).mean() > 3 * kde.pdf(tops + 0.5).mean()
 
 
+def test_a_fine_cycle_shows_on_top_of_two_humps():
+    r = rng(0)
+    centres = (25 * r.normal(4 * (r.random(3000) < 0.3))).round()
+    kde, tops = gpukde.KDE(r.normal(centres, 0.2)), np.arange(-25, 125)
+    assert kde.pdf(tops).mean() > 3 * kde.pdf(tops + 0.5).mean()
+
+
 def test_a_shallow_valley_in_few_rows_is_about_as_well_drawn_as_by_the_fixed_rule():
     x, errors = np.linspace(-5, 5, 501), {"auto": 0, "fixed": 0}
     truth = stats.norm([[-1], [1]], 2 / 3).pdf(x).mean(axis=0)

@@ -21,7 +21,8 @@ SMOOTH_NODES = 80
 FINER = 3  # times as many on a plane, where a thorough search ends at the finest width
 FINEST_NODES, NODES_PER_ROW = 1 << 14, 2  # on a line, where a cycle may show only at its own scale
 # Standard errors by which bins differ. Kernels gain only where detail is as strong as the noise,
-# and then they are over a third of those bins' length wide.
+# and then they are over a third of those bins' length wide. On 72 cycles of 8 to 400 turns, these
+# scored as trying every width did; at 4 errors, one was missed.
 DETAIL_ERRORS, WIDTHS_PER_DETAIL, NODES_PER_WIDTH = 3.0, 3.0, 4.0
 NODES_AT_ONCE = 2048  # on a line, over several widths; fewer cost little but NumPy's calls
 MOST_COMB = 0.01  # in log-likelihood per row, that a thorough search may have to pay back

@@ -11,7 +11,8 @@ import numpy as np
 
 from gpukde_kernels.rows import Host
 
-from .sums import SUMMED_SHARE, Group, WarpedSum, as_queries, log_sum
+from .group import Group, as_queries
+from .sums import SUMMED_SHARE, WarpedSum, log_sum
 
 ROWS_AT_ONCE = 1 << 14
 MOST_OWN = 0.99  # of a normal, so that something is left of one that was fitted to a single row

@@ -12,7 +12,8 @@ from ..._model.adaptive.form import Adaptive, warped_box
 from ..._model.boxes import normals_inside
 from ..distribution import inverted
 from ..points.cdf import WeightBelow
-from .sums import WarpedSum, as_queries
+from .group import as_queries
+from .sums import WarpedSum
 
 REACH = 8.5  # standard deviations, beyond which lies less than float64 resolves beside 1
 LEVEL_DRAWS = 1 << 15  # evenly spread ones; a level's mass is then off by about 0.001

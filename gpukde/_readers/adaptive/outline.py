@@ -11,9 +11,10 @@ from gpukde_kernels.rows import Host
 from ..._backends import choose, working
 from ..._model.adaptive.form import Adaptive
 from ..._model.adaptive.search import ATOM_WIDTH
+from .group import as_queries
 from .masses import evenly_drawn
 from .scales import Scales
-from .sums import WarpedSum, as_queries
+from .sums import WarpedSum
 
 TOL = 3e-4  # a logarithm is within ten times this, which is finer than a plot can show
 PLANE_TOL = 1e-4  # of a group's peak in the warped space, which an edge's slope may magnify

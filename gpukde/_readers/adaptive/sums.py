@@ -18,8 +18,7 @@ from gpukde_kernels.rows import Host
 
 from ..._model.adaptive.form import Adaptive
 from ..density import NODES_AT_ONCE
-from .group import Group as Group
-from .group import as_queries as as_queries
+from .group import Group
 
 TERMS_AT_ONCE = 1 << 16  # points times normals; more leave the cache
 # Of the error allowed: for the groups that are skipped, and for those that are summed.

@@ -15,7 +15,6 @@ from .ascents import Tops, ascend, means_of
 from .surface import Surface
 
 NEIGHBOURS = 5
-WAYS_PER_PAIR = 2
 NODES = (1 - np.cos(np.linspace(0, np.pi, 12))) / 2  # closer at the ends, where a top may be narrow
 SAMPLES = 3  # per stretch between nodes
 SIDEWAYS_STEPS, SIDEWAYS_SETTLED = 8, 2e-3
