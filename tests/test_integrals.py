@@ -94,3 +94,12 @@ def test_a_marginal_under_bounds_leaves_out_omitted_rows():
 def test_a_box_from_late_to_early_crosses_the_seam():
     kde = gpukde.KDE([23.0, 1.0, 12.0], bandwidth=0.1, period=24)
     assert kde.probability(22, 2) == pytest.approx(2 / 3, abs=1e-3)
+
+
+def test_a_bounded_marginal_leaves_out_one_copy_of_a_counted_row():
+    rng = np.random.default_rng(0)
+    x, counts = rng.random((40, 2)), rng.integers(1, 4, 40)
+    counted = gpukde.KDE(x, counts=counts, bandwidth=0.1, bounds=(0, 1)).marginal(0)
+    repeated = gpukde.KDE(x.repeat(counts, 0), bandwidth=0.1, bounds=(0, 1)).marginal(0)
+    expected = repeated.logpdf_samples(True)
+    assert counted.logpdf_samples(True).repeat(counts) == pytest.approx(expected, abs=0.01)

@@ -67,11 +67,14 @@ def integrated_out(estimate: Estimate, kept: list[int]) -> Sample:
         return sample.with_columns(kept)
     share = _confined_shares(estimate, estimate.domain()[0], dropped)
 
-    def reweighted(chunk: Chunk) -> Chunk:
+    def reweighted(power: int, chunk: Chunk) -> Chunk:
         # An absent row may hold anything.
         weights = share(chunk._replace(columns=list(map(sample.xp.nan_to_num, chunk.columns))))
+        weights = weights**power
         if chunk.weights is not None:
             weights = sample.xp.where(chunk.weights > 0, weights * chunk.weights, 0.0)
         return Chunk([chunk.columns[axis] for axis in kept], weights, chunk.member)
 
-    return sample.transform(reweighted, absent=True)
+    result = sample.transform(partial(reweighted, 1), absent=True)
+    result.squares = sample.squares and sample.squares.transform(partial(reweighted, 2), True)
+    return result
