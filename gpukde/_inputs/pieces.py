@@ -134,21 +134,22 @@ class PiecedSample(Sample):
         return taken
 
     def _summarize(self, window: Window | None) -> Summary:
-        return self.reduce(lambda piece: piece.summarize(window), _add_summaries)
+        return self.reduce(lambda piece: piece.summarize(window), add_summaries)
 
     def _spread(self, lattice: Lattice, *how: Any) -> tuple[Array, Tally]:
-        steps = self._steps
-
         def spread(block: Sample) -> tuple[Array, ...]:
-            values, tally = block.backend.spread_pieces(
-                lambda: (piece.rows for piece in _pieces(steps, block)), lattice, *how
-            )
+            values, tally = self._spread_block(block, lattice, *how)
             return self._to_merge(values), *tally
 
         lattices = 2 + 2 * PORTION_CELLS // (self.members * math.prod(how[0]))
         tally: list[Any]
         values, *tally = self._source.reduce(spread, self._add_each, min(lattices, MOST_THREADS))
         return self.backend.asarray(values), Tally(*tally)
+
+    def _spread_block(self, block: Sample, lattice: Lattice, *how: Any) -> tuple[Array, Tally]:
+        return block.backend.spread_pieces(
+            lambda: (piece.rows for piece in _pieces(self._steps, block)), lattice, *how
+        )
 
     def _to_merge(self, values: Array) -> Array:
         return values
@@ -331,7 +332,7 @@ def _pieces(steps: tuple[Step, ...], block: Sample) -> Iterator[Sample]:
         yield from _pieces(steps[1:], piece)
 
 
-def _add_summaries(one: Summary, other: Summary) -> Summary:
+def add_summaries(one: Summary, other: Summary) -> Summary:
     total = Summary(*map(copy, one))  # Dask may need its inputs again
     absorb(total, slice(None), other)
     return total

@@ -75,6 +75,10 @@ class Sample:
     def costs(self) -> Costs:
         return self.backend.costs
 
+    def size_classes(self) -> Host:
+        """Members in which this is `alike` may share a plan."""
+        return np.sqrt(self.counts)
+
     def check(self) -> None:
         """Raise for bad input, by a pass of its own if none has been made yet."""
         if self._nan_policy is not None:
@@ -96,7 +100,11 @@ class Sample:
         """One that holds the rows. It is their range, unless that would cost a pass."""
         if self.known_summary is None and self.known_box is not None:
             return self.known_box
-        return self.summary().low, self.summary().high
+        return self.shared((self.summary().low, self.summary().high))
+
+    def shared(self, window: Window) -> Window:
+        """The same, or one around them all where the members are binned faster on one lattice."""
+        return window
 
     def effective_size(self) -> Host:
         """Kish's `(Σw)² / Σw²`, per member."""

@@ -16,6 +16,8 @@ from .costs import Costs
 from .maps import Moves, Remap
 from .rows import Array, Host, Rows
 
+Coded = tuple[Rows, Host]  # one member's packed rows on the host, and an int32 code for each
+
 
 class Tally(NamedTuple):
     """What a pass over the rows met, per member.
@@ -138,6 +140,14 @@ class Backend(Protocol):
 
         `pieces` makes them afresh, so that another back end can take over a call that has begun.
         """
+
+    def summarize_coded(self, piece: Coded, kinds: int) -> Summary:
+        """As if the rows had been arranged."""
+
+    def spread_coded(
+        self, pieces: Callable[[], Iterable[Coded]], kept: Host, kinds: int, *how: Any
+    ) -> Array:
+        """The same for `spread_pieces` without `unit`, with a member for each `kept` code."""
 
     def filter(
         self, values: Array, axis: int, tables: Host, positions: Host, gain: Host | None = None

@@ -5,10 +5,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .interface import Tally
+from .interface import Coded, Summary, Tally
 from .maps import Moves, Remap
 from .progress import in_steps
-from .rows import Array, Rows
+from .rows import Array, Host, Rows
 
 Item = TypeVar("Item")
 
@@ -17,6 +17,7 @@ class Plain:
     xp: Any
     to_host: Any
     spread: Any
+    summarize: Any
 
     def each(self, function: Callable[[Item], object], items: Sequence[Item]) -> None:
         for item in in_steps(items):
@@ -50,3 +51,14 @@ class Plain:
         order = xp.argsort(codes, kind="stable")[int(counts[0]) :]
         rows = rows.each_array(lambda array: array[order])
         return Rows.of_counts(rows.columns, counts[1:], rows.weights)
+
+    def summarize_coded(self, piece: Coded, kinds: int) -> Summary:
+        found: Summary = self.summarize(self.arrange(*piece, kinds))
+        return found
+
+    def spread_coded(
+        self, pieces: Callable[[], Iterable[Coded]], kept: Host, kinds: int, *how: Any
+    ) -> Array:
+        return self.spread_pieces(
+            lambda: (self.arrange(*piece, kinds).take(kept) for piece in pieces()), *how
+        )[0]

@@ -36,7 +36,7 @@ def density_on_grid(mixture: Mixture, nodes: Nodes) -> Gridded:
     if too_far_out((nodes.low, nodes.high), mixture.width, 10).any():  # a reach would round away
         mixture = mixture._replace(method="exact")
     jobs = []
-    for similar in alike(spans + 16, np.maximum(steps, 0.5), np.sqrt(sample.counts)):
+    for similar in alike(spans + 16, np.maximum(steps, 0.5), sample.size_classes()):
         way, plan = _plan(
             mixture, sample.counts[similar], spans[similar], steps[similar], nodes.sizes
         )
@@ -81,7 +81,7 @@ def _needed(mixture: Mixture, nodes: Nodes) -> Window:
     if (summary := sample.summary() if roomy else sample.known_summary) is not None:
         low = np.minimum(np.maximum(low, summary.low), high)
         high = np.maximum(np.minimum(high, summary.high), low)
-    return low, high + 2 * rounding((low, high))
+    return sample.shared((low, high + 2 * rounding((low, high))))
 
 
 def _plan(

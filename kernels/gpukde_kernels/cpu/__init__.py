@@ -3,6 +3,7 @@
 from ..costs import Costs
 from ..host import OnHost
 from .arrange import arrange
+from .coded import summarize_coded
 from .count import count
 from .direct import direct
 from .filter import box, filter
@@ -10,7 +11,7 @@ from .gather import gather
 from .maps import images, remap
 from .neighbors import ThreadedKdTree
 from .source import in_shares
-from .spread import spread, spread_pieces
+from .spread import spread, spread_coded, spread_pieces
 from .summarize import summarize
 from .threads import each
 
@@ -29,6 +30,8 @@ class CpuBackend(OnHost):
     summarize = staticmethod(summarize)
     spread = staticmethod(spread)
     spread_pieces = staticmethod(spread_pieces)
+    summarize_coded = staticmethod(summarize_coded)
+    spread_coded = staticmethod(spread_coded)
     filter = staticmethod(filter)
     box = staticmethod(box)
     gather = staticmethod(gather)

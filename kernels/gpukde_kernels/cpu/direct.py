@@ -14,7 +14,8 @@ from .threads import over_range
 LANES = count(16)
 TOGETHER = 64  # sums that share a block
 SUM_OVERHEAD = 60  # in terms
-_POWER_OF_TWO = tuple(math.log(2) ** k / math.factorial(k) for k in range(12, -1, -1))
+_POWER_OF_TWO = tuple(math.log(2) ** k / math.factorial(k) for k in range(13))
+_ROUNDER = 1.5 * 2**52 + 1023  # adding it leaves a float64 exponent in the lowest bits
 
 
 def direct(
@@ -142,13 +143,15 @@ def _least(values: Pointer, size: int) -> float:
 @inlined
 def _gaussian(square: float) -> float:
     """`exp(-square / 2)`, in operations that LLVM can vectorise."""
-    power = square * (-0.5 / math.log(2))
-    tiny = not power > -1020
-    power = 0.0 if tiny else power
-    whole, value = np.rint(power), 0.0
-    for coefficient in _POWER_OF_TWO:
-        value = value * (power - whole) + coefficient
-    return 0.0 if tiny else value * np.int64((np.int32(whole) + 1023) << 52).view(np.float64)
+    power, c = square * (-0.5 / math.log(2)), _POWER_OF_TWO
+    rounded = np.float64(power + _ROUNDER)
+    t, value = power - (rounded - _ROUNDER), c[12]
+    square = t * t
+    for k in (8, 4, 0):  # Estrin's scheme, as Horner's waits for each product in turn
+        four = (c[k] + c[k + 1] * t) + (c[k + 2] + c[k + 3] * t) * square
+        value = value * (square * square) + four
+    scale = np.int64(rounded.view(np.int64) << 52).view(np.float64)
+    return value * scale if power > -1020 else 0.0
 
 
 @summing

@@ -61,17 +61,25 @@ def locate(
     cells: Pointer,
     fractions: Pointer,
     spare: Pointer,
+    tiled: bool = False,
+    staged: bool = False,
 ) -> int:
-    """Each row's first cell, or -1 outside, and its fraction per axis. Returns the rows outside."""
+    """Each row's first cell, or -1 outside, and its fraction per axis. Returns the rows outside.
+
+    If `tiled`, `cells` holds each row's tile or -1. If `staged`, `spare` holds the coordinates.
+    """
     d, outside = len(shape), 0
     for axis in range(d):
         start, scale = origin[axis], 1 / step[axis]
         out, stride = at(fractions, axis * BLOCK), source[axis, 1]
         values = pointer(source[axis, 0] + row * stride, np.float64)
-        if stride != 8 or source[axis, 2] != 8:
+        if staged:
+            values = at(spare, axis * BLOCK)
+        elif stride != 8 or source[axis, 2] != 8:
             values = spare
             read_column(source, axis, row, size, spare)
-        outside = _locate_axis(values, size, start, scale, shape[axis], width, axis > 0, cells, out)
+        later = tiled or axis > 0
+        outside = _locate_axis(values, size, start, scale, shape[axis], width, later, cells, out)
     return outside
 
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..interface import Lattice, Tally
+from ..interface import Coded, Lattice, Tally
 from ..rows import Host, Rows, total
+from .coded import to_nodes, to_slots
 from .compiler import Count, Pointer, entry, inlined, step
 from .shares import leading_shares, locate, pad, patch_run
 from .simd import (
@@ -28,6 +29,7 @@ from .source import (
     ACROSS,
     BLOCK,
     aligned,
+    convert,
     data,
     describe,
     line_ahead,
@@ -43,6 +45,9 @@ from .threads import over_range
 OVERHANG = 16  # a vector may reach past the last node, where it adds zeros
 PRIVATE_CELLS = 1 << 24  # in the tiles of all threads but the first two
 CACHED_CELLS = 1 << 22
+# In the tiles of coded rows. Looking ahead gained nothing on 2e5, and a quarter on 3e6.
+STACKED_CELLS = 1 << 19
+NO_CODES, NO_FRAMES = np.empty(0, np.int32), np.empty((0, 0, 4))
 GROUP = 8  # rows in one turn of the adding loop
 COPIES, COPIED_NODES = 8, 1 << 14  # tied rows take turns on copies of a short 1-D tile
 CROWDED_NODES = 256  # and so do all rows on one this short
@@ -52,20 +57,51 @@ def spread(rows: Rows, *how: Any, **more: Any) -> tuple[Host, Tally]:
     return spread_pieces(lambda: [rows], *how, **more)
 
 
+def spread_coded(
+    pieces: Callable[[], Iterable[Coded]],
+    kept: Host,
+    kinds: int,
+    lattice: Lattice,
+    shape: tuple[int, ...],
+    tables: Sequence[Host],
+    noise: float,
+) -> Host:
+    frames, slots = np.empty((0, 2, kinds)), np.full(kinds, -1, np.int32)
+    slots[kept], common = range(len(kept)), Lattice(lattice.origin[:1], lattice.step[:1])
+    if (lattice.origin != common.origin).any() or (lattice.step != common.step).any():
+        frames = np.zeros((len(shape), 2, kinds))
+        frames[:, 0, kept], frames[:, 1, kept] = lattice.origin.T, 1 / lattice.step.T
+        common = Lattice(np.zeros((1, len(shape))), np.ones((1, len(shape))))
+
+    def readable() -> Iterable[Coded]:  # beforehand, so that the rows keep their numbers
+        return ((convert(rows), codes) for rows, codes in pieces())
+
+    return _spread(readable, common, shape, tables, noise, None, frames, slots)[0]
+
+
 def spread_pieces(
-    pieces: Callable[[], Iterable[Rows]],
+    pieces: Callable[[], Iterable[Rows]], *how: Any, **more: Any
+) -> tuple[Host, Tally]:
+    return _spread(lambda: ((rows, NO_CODES) for rows in pieces()), *how, **more)
+
+
+def _spread(
+    pieces: Callable[[], Iterable[Coded]],
     lattice: Lattice,
     shape: tuple[int, ...],
     tables: Sequence[Host],
     noise: float,
     unit: Host | None = None,
+    frames: Host = NO_FRAMES,
+    slots: Host = NO_CODES,
 ) -> tuple[Host, Tally]:
     if unit is not None and len(shape) > 1 and shape[-1] % 64 == 0:
         # Lines a power of two apart would fight over a few sets of the cache.
         wider = (*shape[:-1], shape[-1] + 8)
-        values, counted = spread_pieces(pieces, lattice, wider, tables, noise, unit)
+        values, counted = _spread(pieces, lattice, wider, tables, noise, unit)
         return values[..., :-8].copy(), counted
-    members, cells, d = len(lattice.origin), math.prod(shape), len(shape)
+    tiles = int(slots.max(initial=0)) + 1  # coded rows are one member, with a tile for each slot
+    members, cells, d = len(lattice.origin), tiles * math.prod(shape), len(shape)
     origin, spacing = np.ascontiguousarray(lattice.origin), np.ascontiguousarray(lattice.step)
     width = tables[0].shape[1]
     nanoseconds = 0.5 * d + 0.5 * width ** (d - 1)
@@ -90,10 +126,10 @@ def spread_pieces(
             return
         copies = COPIES * (cells + OVERHANG) if d == 1 and cells <= COPIED_NODES else 0
         space = workspace(2 * d + 4 + (d - 1) * width, copies)
-        where = origin[some], spacing[some], shape
+        where = codes, frames, slots, cells, origin[some], spacing[some], shape
         _add(describe(piece), piece.first, piece.last, *where, *pad(tables[0]), space, *out)
 
-    for rows in pieces():
+    for rows, codes in pieces():  # noqa: B007
         repaid = 1 + int(
             total(rows.counts) * nanoseconds / (2 * cells)
         )  # a private tile has a cost
@@ -101,7 +137,7 @@ def spread_pieces(
         for some, (_, private, its_tally) in parts[1:]:
             _join(values[some.start * cells : some.stop * cells], private)
             tally[some] += its_tally
-    return values[:-OVERHANG].reshape(members, *shape), Tally(tally[:, 0], tally[:, 1])
+    return values[:-OVERHANG].reshape(members * tiles, *shape), Tally(tally[:, 0], tally[:, 1])
 
 
 def _join(values: Host, private: Host) -> None:
@@ -115,6 +151,10 @@ def _add(
     source: Host,
     first: Host,
     last: Host,
+    codes: Host,
+    frames: Host,
+    slots: Host,
+    size_of_tile: int,
     origin: Host,
     spacing: Host,
     shape: Count,
@@ -132,19 +172,24 @@ def _add(
     cells = integers(at(block, (2 * d + 1) * BLOCK))
     pairs, shares = at(block, (2 * d + 2) * BLOCK), at(block, (2 * d + 4) * BLOCK)
     paired = d == 1 and w == 2 and len(terms) == 2  # so short a run is best made across rows
-    size_of_tile = 1
-    for nodes in shape:
-        size_of_tile *= nodes
     copy_size = size_of_tile + OVERHANG
-    ones = False
+    ones, coded, staged = False, len(slots) > 0, len(frames) > 0
+    scattered = d == 2 and coded and size_of_tile > STACKED_CELLS
     for member in range(len(first)):
         tile, copied = at(data(values), member * size_of_tile), False
         for start in range(first[member], last[member], BLOCK):
             size = min(BLOCK, last[member] - start)
             where = origin[member], spacing[member]
+            code = at(integers(data(codes)), start)
+            if coded:
+                to_slots(size, code, integers(data(slots)), cells)
+            if staged:
+                read(source, start, size, block)
+                to_nodes(block, size, code, frames)
             outside = locate(
-                source, start, size, where[0], where[1], shape, w, cells, fractions, block
-            )
+                source, start, size, where[0], where[1], shape, w, cells, fractions, block,
+                coded, staged,
+            )  # fmt: skip
             weight, bad = float(size), 0
             if outside:
                 read(source, start, size, block)
@@ -191,6 +236,8 @@ def _add(
                     i = group + turn
                     if d == 3 and size_of_tile > CACHED_CELLS:
                         _look_ahead(at(target, cells[min(i + 4, size - 1)]), shape, w)
+                    if scattered:
+                        _look_ahead_flat(at(target, cells[min(i + 24, size - 1)]), shape[-1], w)
                     if paired:
                         cell = at(target, cells[i])
                         store(cell, 0, plus(load(pairs, 2 * i, lanes), load(cell, 0, lanes)))
@@ -208,6 +255,13 @@ def _look_ahead(patch: Pointer, shape: Count, width: int) -> None:
     for a in range(width):
         for b in range(width):
             prefetch(address(at(patch, (a * shape[1 % len(shape)] + b) * shape[-1] + 1)))
+
+
+@inlined
+def _look_ahead_flat(patch: Pointer, line: int, width: int) -> None:
+    for a in range(width):
+        prefetch(address(at(patch, a * line)))
+        prefetch(address(at(patch, a * line + width - 1)))
 
 
 @inlined
