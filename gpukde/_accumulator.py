@@ -13,13 +13,14 @@ from gpukde_kernels.rows import Host
 
 from ._backends import choose, resolve, working
 from ._fit import MOST_PERIODS, grid_of
+from ._inputs.checks import NothingLeft
 from ._inputs.counts import read_counted
 from ._inputs.holders import is_arrow_column, is_dataset
 from ._inputs.layout import Layout
 from ._inputs.options import Options, check_choice, refuse, small_array
 from ._inputs.points import by_name, read_points
 from ._inputs.read import read_sample, scope_of
-from ._inputs.sample import NothingLeft, Sample
+from ._inputs.sample import Sample
 from ._inputs.widths import given_bandwidth, given_covariance
 from ._readers.density import Density
 from ._readers.estimate import Estimate

@@ -6,7 +6,8 @@ import numpy as np
 
 from gpukde_kernels.rows import Array, Host
 
-from .._inputs.sample import ORDINARY_WEIGHT, Sample
+from .._inputs.checks import ORDINARY_WEIGHT
+from .._inputs.sample import Sample
 
 
 def count(sample: Sample, edges: Sequence[Host], columns: Sequence[int] | None = None) -> Array:

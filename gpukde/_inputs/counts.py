@@ -8,10 +8,11 @@ import numpy as np
 
 from .arrays import beside, numbers
 from .chains import pooled
+from .checks import NothingLeft
 from .holders import is_dask
 from .labels import aligned
 from .layout import Layout
-from .sample import NothingLeft, Sample
+from .sample import Sample
 
 
 def read_counted(

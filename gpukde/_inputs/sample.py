@@ -6,6 +6,7 @@ Bad values are found by the passes that read the data anyway, so the first pass 
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,17 +17,12 @@ from gpukde_kernels.progress import report
 from gpukde_kernels.rows import Array, Chunk, Host, Rows, total
 
 from .._backends import load, working
-from .arrays import beside
+from . import checks, picks
 
 ORDINARY_RANGE = 1e-100, 1e100  # of values whose squares are far from the float limits
-ORDINARY_WEIGHT = 1e-60, 1e60  # totals whose squares and products are far from the float limits
 
 Result = TypeVar("Result")
 Window = tuple[Host, Host]  # lower and upper corners, (members, d) each
-
-
-class NothingLeft(ValueError):
-    """The input is sound, but no row of it counts."""
 
 
 class Sample:
@@ -92,7 +88,7 @@ class Sample:
                 if not self._accept(summary):
                     summary = self.summarize()
                 if summary.bad.any():
-                    self._amend(_silence_bad_rows)
+                    self._amend(checks.silence_bad_rows)
             self.known_summary, self._nan_policy = summary, None
         return self.known_summary
 
@@ -313,7 +309,7 @@ class Sample:
 
     def probe(self, size: int) -> tuple[Host, Host]:
         """Rows from all through each member, `(members, size, d)`, and their weights."""
-        x, weights = self._pick(self.rows.first[:, None] + _strata(size) * self.counts[:, None])
+        x, weights = picks.by_place(self.backend, self.rows, picks.strata(size))
         if self.rows.weights is None:
             return x, weights
         absent = ~(weights > 0)
@@ -327,86 +323,21 @@ class Sample:
         return np.sort(self.probe(15)[0], axis=1)[:, 7]
 
     def draw_evenly(self, size: int) -> Host:
-        return self.draw(_strata(size))
+        return self.draw(picks.strata(size))
 
     def draw(self, fractions: Host) -> Host:
         """`(members, k, d)`: the rows that lie these `k` fractions through each member's weight."""
         if self.rows.weights is None:
-            return self._pick(self.rows.first[:, None] + fractions * self.counts[:, None])[0]
-        weights = Sample(
-            self.rows._replace(columns=(self.rows.weights,)), self.backend_name
-        ).whole()
-        shares = weights.weights / self.backend.asarray(self.summary().weight)[weights.member]
-        after, ends = self.xp.cumsum(shares), self.counts.cumsum()
-        marks = np.r_[0, self.backend.to_host(after[self.backend.asarray(ends - 1)])][:, None]
-        targets = np.minimum(
-            marks[:-1] + fractions * np.diff(marks, axis=0), np.nextafter(marks[1:], 0)
-        )
-        found = self.xp.searchsorted(after, self.backend.asarray(targets), side="right")
-        return self._pick(self.backend.to_host(found) + (self.rows.last - ends)[:, None])[0]
-
-    def _pick(self, places: Host) -> tuple[Host, Host]:
-        index = places.astype(np.int64)
-
-        columns, weights = self.rows.columns, self.rows.weights
-        arrays = columns if weights is None else (*columns, weights)
-        xp = np if isinstance(columns[0], np.ndarray) else self.xp
-        picked = xp.stack([array[index].astype(np.float64) for array in arrays], axis=-1)
-        picked = self.backend.to_host(picked)  # in one transfer
-        return picked[..., : self.d], np.ones(index.shape) if weights is None else picked[..., -1]
+            return picks.by_place(self.backend, self.rows, fractions)[0]
+        return picks.by_weight(self.backend, self.rows, self.summary().weight, fractions)
 
     def _accept(self, tally: Tally | Summary) -> bool:
         """Raise for bad input. False if the weights had to be rescaled, which spoils the pass."""
-        bad, weight = int(sum(tally.bad.tolist())), tally.weight.tolist()
-        low, high = ORDINARY_WEIGHT
-        ordinary = all(low < one < high for one in weight)
-        rescaled = not ordinary and self.like.weights is not None and self._rescale_weights()
-        if bad and self._nan_policy == "raise":
-            raise ValueError(
-                f"x has {bad:,} row{'s' * (bad > 1)} with a NaN, missing or infinite value; "
-                "pass nan_policy='omit' to drop them"
-            )
-        if not rescaled and not any(weight):
-            raise NothingLeft("x has no row left: all are NaN, masked or of weight zero")
-        return not rescaled
-
-    def _rescale_weights(self) -> bool:
-        found = self._derive(
-            lambda rows: Rows((rows.weights,), None, rows.first, rows.last)
-        ).summary()
-        if found.bad.any():
-            raise ValueError(f"weights has {int(found.bad.sum()):,} NaN or infinite values")
-        if (found.low < 0).any():
-            raise ValueError(f"weights must not be negative, but the least is {found.low.min():g}")
-        largest = found.high[:, 0]
-        if not (largest > 0).any():
-            raise NothingLeft("weights are all zero, or every row is masked")
-        largest = np.where(largest > 0, largest, 1.0)
-        if largest.min() > 1e-40 and largest.max() < 1e40:
-            return False
-
-        def divide(rows: Rows) -> Rows:
-            unit = (
-                largest[0]
-                if len(largest) == 1
-                else beside(largest.repeat(rows.counts), rows.weights)
-            )
-            return rows._replace(weights=rows.weights / unit)
-
-        self._amend(divide)
-        self.weight_unit = largest
-        return True
-
-
-def _silence_bad_rows(rows: Rows) -> Rows:
-    """Give omitted rows weight zero, so that a pass over one column leaves them out too."""
-    xp = np if isinstance(rows.columns[0], np.ndarray) else load("cuda").xp
-    finite = xp.isfinite(rows.columns[0])
-    for column in rows.columns[1:]:
-        finite &= xp.isfinite(column)
-    return rows._replace(weights=finite if rows.weights is None else rows.weights * finite)
-
-
-def _strata(size: int) -> Host:
-    """A fraction in each of `size` equal parts, placed so as to miss any period in the rows."""
-    return (np.arange(size) + (0.5 + np.arange(size) * 0.618034) % 1) / size
+        unit = None
+        if self.like.weights is not None and not checks.is_ordinary(tally):
+            weights = self._derive(lambda rows: Rows((rows.weights,), None, rows.first, rows.last))
+            if (unit := checks.weight_unit(weights.summary())) is not None:
+                self._amend(partial(checks.divide_weights, unit))
+                self.weight_unit = unit
+        checks.check_rows(tally, self._nan_policy, unit is not None)
+        return unit is None
