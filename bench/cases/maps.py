@@ -20,6 +20,12 @@ def bounded(x):
     return {"bandwidth": BANDWIDTH, "bounds": (0, None)}
 
 
+def kinked(x):
+    """The density rises from 0 at both bounds, so the images are listed, not folded."""
+    x[:] = np.random.default_rng(1).gamma(2, 0.4, x.shape)
+    return {"bandwidth": BANDWIDTH, "bounds": (0, None)}
+
+
 def periodic(x):
     """Half of the rows lie outside the period that is reported, and they crowd at its seam."""
     return {"bandwidth": BANDWIDTH, "period": 2 * np.pi}
@@ -34,7 +40,13 @@ def grouped(x):
     return {"bandwidth": BANDWIDTH, "groups": labels}
 
 
-MAPS = {"bounds": bounded, "period": periodic, "covariance": sheared, "groups": grouped}
+MAPS = {
+    "bounds": bounded,
+    "rising": kinked,
+    "period": periodic,
+    "covariance": sheared,
+    "groups": grouped,
+}
 CALLS = {"density": partial(gpukde.density, size=SIZE), "mode": gpukde.mode}
 
 

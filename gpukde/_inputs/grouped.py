@@ -84,7 +84,9 @@ class _Grouped(pieces.PiecedSample):
         return Summary(*(part[self.codes.kept] for part in found))
 
     def _spread(self, lattice: Lattice, *how: Any) -> tuple[Array, Tally]:
-        summary = self.summary()
+        if self.codes is None:
+            return super()._spread(lattice, *how)
+        summary = self.summary()  # as `spread_coded` keeps no tally
         return super()._spread(lattice, *how)[0], Tally(summary.weight, summary.bad)
 
     def _spread_block(self, block: Sample, lattice: Lattice, *how: Any) -> tuple[Array, Tally]:
