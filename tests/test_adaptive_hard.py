@@ -12,11 +12,19 @@ from .test_adaptive_fit import fitted, sample_of
 rng = np.random.default_rng
 
 
-@pytest.mark.parametrize(("rows", "seed"), [(100, 0), (100, 3), (100, 18), (200, 28), (500, 0)])
+@pytest.mark.parametrize(
+    ("rows", "seed"), [(50, 28), (100, 0), (100, 3), (100, 18), (200, 28), (500, 0)]
+)
 def test_a_flat_square_has_no_horns(rows, seed):
     x = rng(seed).random((rows, 2))
     (left, bottom), (right, top) = x.min(axis=0), x.max(axis=0)
     assert gpukde.KDE(x).pdf([[left, bottom], [left, top], [right, bottom], [right, top]]).max() < 2
+
+
+@pytest.mark.parametrize(("rows", "seed"), [(50, 11), (200, 34), (200, 92), (500, 13), (500, 99)])
+def test_rows_that_lie_close_by_chance_raise_no_horn_on_a_side(rows, seed):
+    x = rng(seed).random((rows, 2))
+    assert gpukde.KDE(x).pdf(x).max() < 2
 
 
 def test_evenly_spaced_rows_are_flat():
@@ -34,6 +42,17 @@ def test_the_value_at_a_declared_bound(seed):
 def test_the_value_at_a_declared_corner(seed):
     x = np.c_[abs(rng(seed).normal(size=2000)), rng(seed + 50).exponential(size=2000)]
     assert gpukde.KDE(x, bounds=[(0, None)] * 2).pdf([[0, 0]]) == pytest.approx(0.8, rel=0.2)
+
+
+@pytest.mark.parametrize("seed", [0, 5])
+def test_a_row_and_its_image_do_not_vouch_for_each_other(seed):
+    kde = gpukde.KDE(rng(seed).random((1000, 2)), bounds=[(0, 1)] * 2)
+    assert kde.pdf([[0, 0], [0, 1], [1, 0], [1, 1]]) == pytest.approx(1, rel=0.2)
+
+
+def test_the_bound_of_a_heavy_tail_is_binned_finely():
+    x = stats.lomax(3).rvs(100_000, random_state=rng(4))
+    assert gpukde.KDE(x, bounds=(0, None)).pdf([0.0]) == pytest.approx(3, rel=0.05)
 
 
 def test_heaped_values_make_no_needles():
@@ -61,6 +80,17 @@ def test_a_row_of_humps_is_not_taken_for_a_flat_stretch(humps, rows):
     r = rng(0)
     kde, tops = gpukde.KDE(r.normal(r.integers(humps, size=rows), 0.2)), np.arange(humps)
     assert kde.pdf(tops).mean() > 3 * kde.pdf(tops + 0.5).mean()
+
+
+def test_the_valleys_between_forty_humps_are_about_as_deep_as_by_the_fixed_rule():
+    r, x = rng(0), np.linspace(-20, 60, 4001)
+    rows = r.normal(r.integers(40, size=30_000), 0.2)
+    truth = stats.norm(np.arange(40)[:, None], 0.2).pdf(x).mean(axis=0)
+    ours, fixed = (
+        ((gpukde.KDE(rows, bandwidth=rule).pdf(x) ** 0.5 - truth**0.5) ** 2).sum()
+        for rule in ("auto", "fixed")
+    )
+    assert ours < 1.25 * fixed
 
 
 def test_a_fine_cycle_shows_on_top_of_two_humps():

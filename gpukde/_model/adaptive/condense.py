@@ -247,7 +247,8 @@ def _fine_bins(column: Sample, draw: float) -> tuple[Host, Host]:
 def _crowded_runs(weights: Host, outwards: Host, whole: float, draw: float) -> Host:
     """`(runs, 2)` of bins that are heavy, or hold much of the weight from there `outwards`."""
     heavy, spare = weights > HEAVY_BIN * whole, weights - END_ROWS * draw
-    crowded = heavy | (spare > END_BIN * outwards)
+    # A run goes on to half of that weight, or noise would break its end into many runs.
+    crowded = (weights > HEAVY_BIN * whole / 2) | (spare > END_BIN * outwards)
     runs = np.flatnonzero(np.diff(crowded, prepend=False, append=False)).reshape(-1, 2)
     # Each run costs a pass, which a tail that merely falls fast is not worth.
     abrupt = np.append(0, (heavy | (spare > ABRUPT_BIN * outwards)).cumsum())

@@ -25,6 +25,7 @@ LEAST_SHARE = 1e-3  # of a row, for a component to put a kernel there
 # several normals, none is likely to be exact; on real data, kernels then win the near draws.
 LEAST_GAIN, LEAST_GAIN_IN_MIXTURE = 2.0, -0.5
 LEAST_GAIN_AT_CORNER = 4.0  # of edges, where the kernels' noise shows as a hook
+LEAST_GAIN_IN_BOX = 8.0  # over a single normal there; at 4, one flat square in 50 got a hook
 COLLINEAR = 1e-6  # a thickness, over the length; float32 gives a tenth of that
 COLLINEAR_NEARBY = 1e-3  # the same, for the steps between nearby rows
 MOST_LOOKED_AT = 4096  # rows, for those two
@@ -54,7 +55,7 @@ def fit(rows: Condensed, adjust: float = 1.0) -> Adaptive:
         warps = finish.warps
         # Few rows cannot tell one guide from another, so a plain estimate takes a share.
         plain = 0.8 / (1 + (rows.size / FEW_ROWS) ** 3) * (rows.size < ENOUGH_ROWS)
-        plain /= 2.0 ** np.isfinite([warp.edges for warp in warps]).sum()  # it makes horns there
+        plain /= 2.0 ** sum(warp.abrupt_ends for warp in warps)  # it makes horns there
         numbers = range(len(finish.choices))
         components = [finish.component(k, adjust, mass * (1 - plain)) for k in numbers]
         components += [finish.plain(adjust, mass * plain)] if plain else []
@@ -84,7 +85,7 @@ def _best_finish(search: Search) -> "_Finish":
         return found
     rival = _Finish(search, plainest, thorough=True)
     # At a corner of declared bounds, noise that wins a near draw would show as a hook.
-    margin = 2 * LEAST_GAIN_AT_CORNER * (sum(warp.has_edge for warp in rival.warps) > 1)
+    margin = LEAST_GAIN_IN_BOX * (sum(warp.has_edge for warp in rival.warps) > 1)
     return rival if rival.choices[0].blend and rival.score > found.score + margin else found
 
 
@@ -140,7 +141,9 @@ class _Finish:
         z, self.blur, _ = search.warped(best.warps)
         self.z = np.hstack(list(z + search.shifts(best.warps)[:, :, None]))  # with their images
         self.least_gain = LEAST_GAIN
-        if any(warp.has_edge for warp in best.warps):
+        if len(best.guide.sums) == 1 and sum(warp.abrupt_ends for warp in best.warps) > 2:
+            self.least_gain = LEAST_GAIN_IN_BOX
+        elif any(warp.has_edge for warp in best.warps):
             self.least_gain = LEAST_GAIN_AT_CORNER if len(z) > 1 else LEAST_GAIN
         elif len(best.guide.sums) > 1 and len(z) <= 3:
             self.least_gain = LEAST_GAIN_IN_MIXTURE

@@ -11,9 +11,10 @@ from .condense import Condensed, from_rows
 
 MIRRORED, MOST_MIRRORED = 2.0, 0.15  # rows, per root of all the rows; and their share
 FEWEST_VALUES = 8
-# Four times the rows reach four times as far where the density is level, twice as far where it
-# rises from 0 in a line, and sixteen times at the pole of a chi-square.
-LEVEL_PACE = 2.6, 8.0
+# The mean log of how much nearer to the bound the rows lie than the farthest of them (Hill, 1975).
+# It is 1 where the density is level, 0.5 where it rises from 0 in a line, and 2 at the pole of a
+# chi-square.
+LEVEL = 0.69, 1.5
 
 
 def mirrored(rows: Condensed) -> Condensed:
@@ -22,11 +23,14 @@ def mirrored(rows: Condensed) -> Condensed:
     mirrors = []
     for side, j in zip(*np.isfinite(bounds).nonzero(), strict=True):
         column, bound = rows.columns[j], bounds[side, j]
-        levels = abs(side - share * np.array([0.5, 1, 2]))
-        near, depth, far = abs(quantiles(column.values, column.weights, levels) - bound)
-        within = abs(column.values - bound) < depth
-        level = LEVEL_PACE[0] * near < far < LEVEL_PACE[1] * near
-        if level and within.sum() >= FEWEST_VALUES and not column.atom[within].any():
+        levels = abs(side - share * np.array([1, 2]))
+        depth, far = abs(quantiles(column.values, column.weights, levels) - bound)
+        away = abs((column.start + column.end) / 2 - bound)
+        within, near = away < depth, (away < far) & ~column.atom
+        if within.sum() < FEWEST_VALUES or column.atom[within].any():
+            continue
+        logs = -np.log(np.maximum(away[near] / far, 1e-16))
+        if LEVEL[0] < np.average(logs, weights=column.weights[near]) < LEVEL[1]:
             mirrors.append((j, bound, depth))
             bounds[side, j] += depth if side else -depth
     if not mirrors or len(rows.columns) > 3:  # in more columns, images would outnumber the rows
@@ -39,6 +43,9 @@ def mirrored(rows: Condensed) -> Condensed:
         images[:, j] = 2 * bound - images[:, j]
         x, row = np.vstack([x, images]), np.append(row, row[close])
     low, high = bounds
-    return from_rows(
+    table = from_rows(
         x, rows.weights[row], rows.squares[row], low, high, rows.period, variances[row]
     )
+    # A row and its image are copies of one draw, which must not vouch for each other.
+    copies = [1 + (abs(table.columns[j].values - at) < by)[table.cells[j]] for j, at, by in mirrors]
+    return table._replace(squares=table.squares * np.prod(copies, axis=0))

@@ -15,6 +15,9 @@ from gpukde_kernels.rows import Host
 
 WIDTHS = 0.85 * 0.7 ** np.arange(26)
 BLENDS = np.array([0.5, 0.8, 0.98])  # the kernels' share; the normal keeps the rest, and the tails
+# Or it keeps only this many rows' weight, as 2% would fill the valleys between many humps. At a
+# fifth of a row, 200 half-normal rows were a fifth farther from the truth.
+KEPT_ROWS = 4
 REACH = 5.5  # standard deviations that a component's lattice spans each way
 MOST_NODES = {1: 256, 2: 96, 3: 40}  # along each axis
 SMOOTH_NODES = 80
@@ -119,6 +122,7 @@ def _choices(rows: Points, blur: Host, scorer: Scorer, thorough: bool) -> Iterat
     """The best blend at each width, from the widest down."""
     d, ((_, weights, own, draw, _), sums, finest, together) = len(rows.t), scorer
     total, shares = own.sum(), own / weights
+    blends = np.append(BLENDS, [1 - KEPT_ROWS / total] * int(total * (1 - BLENDS[-1]) > KEPT_ROWS))
     others = np.maximum(total - draw, 1e-9 * total)
     leverage = (rows.own @ rows.draw) / rows.own.sum() ** 2  # of one row on the normal
     coarse = np.flatnonzero((blur > finest**2 / 24) & (rows.own > rows.draw * (1 + 1e-9)))
@@ -136,9 +140,9 @@ def _choices(rows: Points, blur: Host, scorer: Scorer, thorough: bool) -> Iterat
         a = np.sqrt(1 - widths**2)
         handicap = np.exp(np.minimum((a * d + a * a * (d * (d + 1) / 2)) * leverage, 30))
         excess = shares * (np.maximum(sums(widths), 0) * handicap / others - 1)
-        gains = np.log(1 + BLENDS[:, None] * excess[:, None]) @ weights - comb[:, None] * thorough
-        gains -= BLENDS * (widths ** (-min(d, 3) / 2) - 1)  # about the noise in a gain
-        found = np.array([gains.max(axis=1), widths[:, 0], BLENDS[gains.argmax(axis=1)]])
+        gains = np.log(1 + blends[:, None] * excess[:, None]) @ weights - comb[:, None] * thorough
+        gains -= blends * (widths ** (-min(d, 3) / 2) - 1)  # about the noise in a gain
+        found = np.array([gains.max(axis=1), widths[:, 0], blends[gains.argmax(axis=1)]])
         yield from map(Choice._make, found.T[:count].tolist())
 
 

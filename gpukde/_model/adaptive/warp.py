@@ -61,9 +61,13 @@ class Warp(NamedTuple):
         return self.beyond > 0
 
     @property
+    def abrupt_ends(self) -> int:
+        """On how many sides it suits a density that ends abruptly: at an edge, or on both."""
+        return 2 if len(self.centres) > 1 else sum(map(math.isfinite, self.edges))
+
+    @property
     def boxy(self) -> bool:
-        """Whether it suits a density that ends abruptly: at an edge, or on both sides."""
-        return self.has_edge or len(self.centres) > 1
+        return self.abrupt_ends > 0
 
     @np.errstate(divide="ignore")
     def forward(self, x: Host) -> tuple[Host, Host]:

@@ -241,8 +241,8 @@ def _edges(ends: Host, cumulative: Host, size: float, bounds: Host) -> tuple[Hos
         pace = far / max(near, 1e-300 * far, 1e-300)  # 4 where the density is level
         if pace > max(5.5, 4 * math.exp(POLE_ERRORS * (0.75 / (size * levels[2])) ** 0.5)):
             sharpest[side] = max(first, few * pace**-1.3) / 4  # as if that pace went on
-        else:
-            sharpest[side] = few / 4
+        else:  # nor may the few outermost rows make one by lying close
+            sharpest[side] = max(few, near * levels[1] / levels[2]) / 4
         if abs(bounds[side] - end) <= few:
             edges[side], costs[side] = bounds[side], DECLARED_EDGE
             sure[side] = (far - near) / 1.7 < 3 * near < 1.5 * (far - near)
