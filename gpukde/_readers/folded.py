@@ -38,6 +38,7 @@ PERIODS_SHARE, BOUNDS_SHARE = 0.45, 0.1
 # How far an error in a slope moves the density, relative to its peak: by `max 2δ G(δ)`, and by
 # `max 2δ Φ(−δ) / Φ(δ)` through the mass.
 SLOPE_EFFECT = 1.22 + 0.45
+FINE = 4  # cells per bandwidth; at 2, a higher order left the slopes of even rows too unsure
 
 Slopes = dict[tuple[int, Any], Any]  # per member, by axis and bound
 
@@ -80,8 +81,9 @@ class Folded(NamedTuple):
         rows, support = self.rows, self.images.support
         bounded, room = support.bounded, (-self.images.reach, self.images.reach)
         box = np.where(bounded, self.window + room, rows.sample.box())
-        error = rows.tol * (BOUNDS_SHARE if any(self.near) else PERIODS_SHARE)
-        for some, tiles, binning in binned_windows(rows, tuple(box), error, LEAST_DENSITY):
+        share, least = (BOUNDS_SHARE, FINE) if any(self.near) else (PERIODS_SHARE, LEAST_DENSITY)
+        error = share * rows.tol
+        for some, tiles, binning in binned_windows(rows, tuple(box), error, least):
             slopes, loss = self._binned_slopes(tiles, binning)
             if np.max(2 * error + loss) > 0.95 * rows.tol:
                 moves = enumerate(self.exact_mirrors())
