@@ -74,7 +74,7 @@ def binned_windows(
 ) -> Iterator[tuple[Members, Tiles, Binning]]:
     """The samples in each member's window, binned for a field, a portion of members at a time."""
     sample, spans = mixture.sample, (window[1] - window[0] + 2 * rounding(window)) / mixture.width
-    for similar in alike(spans + 8, np.sqrt(sample.counts)):
+    for similar in alike(spans + 8, sample.size_classes()):
         longest, rows = spans[similar].max(axis=0).tolist(), float(sample.counts[similar].max())
         costs, count = sample.backend.costs, len(spans[similar])
         binning = plan_field(costs, rows, longest, error, least_density, count, precise)[1]
@@ -89,10 +89,10 @@ def binned_windows(
 
 def smooth(backend: Backend, tiles: Tiles, binning: Binning, table: Host, margin: int) -> Field:
     """Filter dense tiles onto their own lattice, grown by `margin` nodes on every side."""
-    shape, (origin, step) = tiles.values.shape[2:], tiles.lattice
+    shape, (origin, step) = tiles.shape, tiles.lattice
     positions = [np.arange(-margin, size + margin, 1.0)[None] for size in shape]
     values = filter_axes(backend, tiles.values, [table] * len(shape), positions)
-    return Field(Lattice(origin - margin * step, step), binning, values[:, 0])
+    return Field(Lattice(origin - margin * step, step), binning, values)
 
 
 def local_fields(

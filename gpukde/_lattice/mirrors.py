@@ -121,7 +121,7 @@ class Mirrors(NamedTuple):
                     # Binning added a variance of order / 12, which a second difference takes out.
                     shares = shares[1:-1] - binning.order / 24 * np.diff(shares, 2, axis=0)
                     values = np.moveaxis(
-                        np.tensordot(part.values, shares, (2 + axis, 0)), -1, 2 + axis
+                        np.tensordot(part.values, shares, (1 + axis, 0)), -1, 1 + axis
                     )
                     moved = np.where(np.arange(tiling.d) == axis, target, part.corner)
                     parts.append(part._replace(corner=moved, values=values))

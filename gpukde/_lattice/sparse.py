@@ -124,7 +124,7 @@ class SparseField:
         keys = cell_keys(tiles.member, tiles.corner.T // tiling.cells)
         self._tiles, self._numbers, self._crowds = tiles, np.argsort(keys), np.sort(keys)
         self._field: Field | None = None
-        self._ceilings = tiles.values.sum(axis=tuple(range(1, d + 2)))
+        self._ceilings = tiles.values.sum(axis=tuple(range(1, d + 1)))
         # A stream may hold more tiles than that. Their fields are then made as they are needed.
         if 0 < len(keys) <= fields_that_fit(tiling, 2 * MOST_CELLS):
             self._field = self._smoothed(slice(None))
@@ -210,7 +210,7 @@ class SparseField:
         origin, step = self._tiles.lattice
         for start in range(0, len(self._crowds), most := fields_that_fit(self._tiling)):
             tiles = self._tiles.take(slice(start, start + most))
-            tile, _, *index = nodes = np.nonzero(tiles.values > 0)
+            tile, *index = nodes = np.nonzero(tiles.values > 0)
             points = origin + step * (tiles.corner[tile] + np.transpose(index))
             parts.insert(-1, Sites(points, tiles.member[tile], tiles.values[nodes]).merged())
         return Sites(*map(np.concatenate, zip(*parts, strict=True))).merged()

@@ -58,7 +58,7 @@ class Stream(NamedTuple):
         hot = self.hot
         if hot is None or self.loose or hot.values.size > HOT_CELLS_PER_ROW * sample.counts[0]:
             return None
-        new, weight = self._binned(sample, hot.corner, hot.values.shape[2:])
+        new, weight = self._binned(sample, hot.corner, hot.shape)
         if abs(new.values.sum() - weight) > 0.25 or weight < sample.counts[0]:
             return None
         new.values[:] += hot.values
@@ -84,14 +84,14 @@ class Stream(NamedTuple):
         if self.hot is None:
             return self._replace(hot=new)
         low = np.minimum(self.hot.corner, new.corner)[0]
-        high = np.maximum(*(t.corner[0] + t.values.shape[2:] for t in (self.hot, new)))
+        high = np.maximum(*(t.corner[0] + t.shape for t in (self.hot, new)))
         if math.prod((high - low).tolist()) > 2 * new.values.size:
             return self.cooled()._replace(hot=new)
-        values = np.zeros((1, 1, *(high - low)))
+        values = np.zeros((1, *(high - low)))
         for part in (self.hot, new):
             start = part.corner[0] - low
-            place: Any = tuple(map(slice, start, start + part.values.shape[2:]))
-            values[0, 0][place] += part.values[0, 0]
+            place: Any = tuple(map(slice, start, start + part.shape))
+            values[0][place] += part.values[0]
         return self._replace(hot=new._replace(corner=low[None], values=values))
 
     def cooled(self) -> "Stream":

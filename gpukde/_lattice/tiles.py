@@ -26,13 +26,17 @@ class Tiles(NamedTuple):
     lattice: Lattice  # per member
     member: Host  # (tiles,)
     corner: Host  # (tiles, d): the lattice node at which each starts
-    values: Array  # (tiles, 1, *shape)
+    values: Array  # (tiles, *shape)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.values.shape[1:])
 
     @classmethod
     def dense(cls, lattice: Lattice, values: Array) -> "Tiles":
         """One tile per member, from `(members, *shape)`."""
         corner = np.zeros(lattice.origin.shape, np.int64)
-        return cls(lattice, np.arange(len(corner)), corner, values[:, None])
+        return cls(lattice, np.arange(len(corner)), corner, values)
 
     def take(self, some: Host | slice) -> "Tiles":
         return Tiles(self.lattice, self.member[some], self.corner[some], self.values[some])
@@ -45,7 +49,7 @@ class Tiles(NamedTuple):
         parts = self, *others
         member, corner = (np.concatenate([part[field] for part in parts]) for field in (1, 2))
         _, places, which = distinct_cells(member, corner)
-        values, start = np.zeros((len(places), *self.values.shape[1:])), 0
+        values, start = np.zeros((len(places), *self.shape)), 0
         for part in parts:
             values[which[start : (start := start + len(part.member))]] += part.values
         return Tiles(self.lattice, member[places], corner[places], values)
@@ -100,13 +104,13 @@ def tiles_on_axes(backend: Backend, tiles: Tiles, table: Host, axes: Sequence[Ho
     """The sum of one member's filtered tiles on the host, at the nodes of a grid."""
     result, reach, spans = np.zeros([len(axis) for axis in axes]), table.shape[1] / 2, []
     (origin,), (step,) = tiles.lattice
-    for j, (axis, size) in enumerate(zip(axes, tiles.values.shape[2:], strict=True)):
+    for j, (axis, size) in enumerate(zip(axes, tiles.shape, strict=True)):
         ends = tiles.corner[:, j] + np.array([[-reach], [size + reach]])
         spans.append(np.searchsorted(axis, origin[j] + step[j] * ends))
     first, last = np.transpose(spans, (1, 2, 0))
     seen, shape = np.flatnonzero((last > first).all(axis=1)), (last - first).max(axis=0, initial=1)
     first = np.minimum(first, result.shape - shape)
-    together = max(1, CELLS_AT_ONCE // int(np.maximum(shape, tiles.values.shape[2:]).prod()))
+    together = max(1, CELLS_AT_ONCE // int(np.maximum(shape, tiles.shape).prod()))
     for start in in_steps(range(0, len(seen), together)):
         part, starts = tiles.take(some := seen[start : start + together]), first[some]
         index = [starts[:, j, None] + np.arange(size) for j, size in enumerate(shape)]
@@ -115,7 +119,7 @@ def tiles_on_axes(backend: Backend, tiles: Tiles, table: Host, axes: Sequence[Ho
         for block, low, high in zip(
             blocks, starts.tolist(), (starts + shape).tolist(), strict=True
         ):
-            result[tuple(map(slice, low, high))] += block[0]
+            result[tuple(map(slice, low, high))] += block
     return np.maximum(result, 0, out=result)
 
 

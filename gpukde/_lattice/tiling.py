@@ -43,7 +43,7 @@ class Tiling(NamedTuple):
 
     def tiles(self, member: Host, places: Host) -> Tiles:
         """Empty ones at these `(tiles, d)` places, counted in tiles."""
-        values = np.zeros((len(places), 1, *[self.nodes()] * self.d))
+        values = np.zeros((len(places), *[self.nodes()] * self.d))
         return Tiles(self.lattice, member, places.astype(np.int64) * self.cells, values)
 
     def stack(self, columns: list[Array], places: list[Array], number: Array) -> list[Array]:
@@ -56,7 +56,7 @@ class Tiling(NamedTuple):
         """Bin rows that `stack` has moved, in one pass for all the tiles."""
         rows = Rows.of_counts(stacked.columns, [len(stacked.columns[0])], stacked.weights)
         sample, values = Sample(rows, backend_name), tiles.values
-        shape = (len(values) * self.nodes(), *values.shape[3:])
+        shape = (len(values) * self.nodes(), *values.shape[2:])
         binned, _ = bin_densely(sample, self.lattice, shape, self.binning, precise=True)
         values += sample.backend.to_host(binned.values).reshape(values.shape)
 
@@ -64,14 +64,14 @@ class Tiling(NamedTuple):
         """A single large tile as ordinary ones, less those that are empty."""
         d, cells, halo = self.d, self.cells, self.binning.order // 2
         # Each node goes to the tile that it lies in, which for the first few is the one before.
-        pads = [(cells - halo, (halo - size) % cells) for size in block.values.shape[2:]]
-        values = np.pad(block.values[0, 0], pads)
+        pads = [(cells - halo, (halo - size) % cells) for size in block.shape]
+        values = np.pad(block.values[0], pads)
         values = values.reshape([n for size in values.shape for n in (size // cells, cells)])
         values = values.transpose(*range(0, 2 * d, 2), *range(1, 2 * d, 2))
         occupied = values.any(axis=tuple(range(d, 2 * d)))
         places = block.corner // cells - 1 + np.argwhere(occupied)
         tiles = self.tiles(np.zeros(len(places), np.int64), places)
-        tiles.values[:, 0, *[slice(halo, halo + cells)] * d] = values[occupied]
+        tiles.values[:, *[slice(halo, halo + cells)] * d] = values[occupied]
         return tiles
 
 

@@ -93,7 +93,7 @@ class Folded(NamedTuple):
 
     def _binned_slopes(self, tiles: Tiles, binning: Binning) -> tuple[Slopes, Host]:
         """And the most that they add to the error, for being unsure and for being steep."""
-        near, values, slopes = self.near, tiles.values[:, 0], {}
+        near, values, slopes = self.near, tiles.values, {}
         losses = np.zeros((len(near), len(tiles.member)))
         for j, bounds in enumerate(near):
             others = tuple(1 + k for k in range(len(near)) if k != j)
@@ -126,12 +126,12 @@ class Folded(NamedTuple):
                 linear[j, bound] = slope
         if any(images.moves):
             listed = images_alone(self.rows.sample.take(some), images.that_matter())
-            shape = tiles.values.shape[2:]
+            shape = tiles.shape
             tiles.values[:] += bin_densely(listed, tiles.lattice, shape, binning)[0].values
         return linear
 
     def _fold(self, some: Members, tiles: Tiles, binning: Binning, slopes: Slopes) -> Field:
-        backend, values = self.rows.sample.backend, tiles.values[:, 0]
+        backend, values = self.rows.sample.backend, tiles.values
         margin = binning.order // 2 + STRAYED_CELLS
         for j, length in enumerate(self.images.support.period):
             ends = tiles.positions(j, self.window[:, some, j].T)
@@ -171,7 +171,7 @@ class Folded(NamedTuple):
             tables = [binning.table] * rows.sample.d
             found = filter_axes(backend, field.coefficients, tables, positions, gain)
             values[some if isinstance(some, slice) else backend.asarray(some)] = found
-        plan = Plan(backend.name, "binned", tiles.values.shape[2:], binning.order)
+        plan = Plan(backend.name, "binned", tiles.shape, binning.order)
         return Gridded(values, mass, plan)
 
     def mode(self) -> Host:

@@ -144,7 +144,7 @@ def _bin(
 
     def channel(amounts: Array | None) -> Array:
         sample = Sample(as_rows(pairs.columns, amounts), window.backend_name)
-        return bin_densely(sample, lattice, shape, binning, precise=True)[0].values[:, 0]
+        return bin_densely(sample, lattice, shape, binning, precise=True)[0].values
 
     def signed(products: Array, weights: Array | None, masses: Array) -> Array:
         """Weights cannot be negative, so y is raised for the binning and lowered afterwards."""

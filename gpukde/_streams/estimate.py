@@ -106,7 +106,7 @@ class StreamEstimate(Estimate):
         backend, binning = self.sample.backend, self._binning
         axes = [nodes.axis(axis)[0] for axis in range(self.sample.d)]
         values = self._gain * tiles_on_axes(backend, self._tiles, binning.filter, axes)[None]
-        plan = Plan(backend.name, "binned", self._tiles.values.shape[2:], binning.order)
+        plan = Plan(backend.name, "binned", self._tiles.shape, binning.order)
         if self._loose is not None:
             loose = density_on_grid(self._loose._replace(total=np.array([self._total])), nodes)
             values, plan = values + loose.values, plan if len(self._tiles.member) else loose.plan

@@ -11,6 +11,7 @@ from ..tables import spline_table
 
 # Binning scales the mean of `exp(i angle)`, and adds aliases of at most 2 / (CELLS − 1)^ORDER.
 CELLS, ORDER = 64, 6
+MOST_TURNS = 2  # from the reported period, within which rows are binned where they lie
 
 
 def cut_opposite_means(sample: Sample, support: Support) -> Sample:
@@ -27,13 +28,16 @@ def cut_opposite_means(sample: Sample, support: Support) -> Sample:
 
 
 def _mean_direction(column: Sample, support: Support) -> Host:
-    ones, nodes = np.ones((column.members, 1)), np.arange(-ORDER, CELLS + ORDER) / CELLS
+    ends = (column.summary().low.min(), column.summary().high.max()) - support.low
+    first, last = np.floor(ends / support.period)
+    if not -MOST_TURNS <= first <= last < MOST_TURNS:
+        column, first, last = support.wrap_rows(column), 0, 0
+    ones = np.ones((column.members, 1))
+    nodes = np.arange(first * CELLS - ORDER, (last + 1) * CELLS + ORDER) / CELLS
     lattice = Lattice(
         ones * (support.low + nodes[0] * support.period), ones * support.period / CELLS
     )
-    masses, weight = support.wrap_rows(column).spread(
-        lattice, nodes.shape, [spline_table(ORDER)], 0
-    )
+    masses, weight = column.spread(lattice, nodes.shape, [spline_table(ORDER)], 0)
     angles = 2 * np.pi * (nodes + support.low / support.period)
     masses = column.backend.to_host(masses)
     return (masses @ np.cos(angles) + 1j * (masses @ np.sin(angles))) / weight

@@ -120,19 +120,19 @@ def _binned(mixture: Mixture, nodes: Nodes, low: Host, plan: GridPlan) -> tuple[
     values = filter_axes(sample.backend, tiles.values, tables, positions, mixture.gain(weight))
     extent = nodes.low, nodes.high
     if any(plan.direct) or plainly_inside(mixture, extent):
-        return values[:, 0], mass_inside(mixture, extent)
+        return values, mass_inside(mixture, extent)
     inside = weight_inside(sample.backend, tiles, binning.filter, extent)
-    return values[:, 0], inside / mixture.whole_weight(weight)
+    return values, inside / mixture.whole_weight(weight)
 
 
 def weight_inside(backend: Backend, tiles: Tiles, table: Host, extent: Window) -> Host:
     """Each tile's part of the integral over the extent, once it is filtered by the table."""
     area, factors = integral(table), []
-    for axis, size in enumerate(tiles.values.shape[2:]):
+    for axis, size in enumerate(tiles.shape):
         ends = tiles.positions(axis, np.column_stack([side[:, axis] for side in extent]))
         below = evaluate(area, ends[:, :, None] - np.arange(size))
         factors.append(below[:, 1] - below[:, 0])
-    return contract(backend, tiles.values[:, 0], factors)
+    return contract(backend, tiles.values, factors)
 
 
 def _partly_direct(
@@ -151,7 +151,7 @@ def _partly_direct(
 def _direct(mixture: Mixture, nodes: Nodes) -> Array:
     plan = GridPlan(0, None, (True,) * len(nodes.sizes), nodes.sizes)
     tiles, weight = _partly_direct(mixture, nodes, Lattice(nodes.low, nodes.step), plan)
-    values, xp = tiles.values[:, 0], mixture.sample.xp
+    values, xp = tiles.values, mixture.sample.xp
     values *= mixture.sample.backend.asarray(
         mixture.gain(weight).reshape(-1, *[1] * len(plan.shape))
     )

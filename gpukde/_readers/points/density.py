@@ -42,7 +42,7 @@ CELLS_PER_POINT = {False: (300, 300, 600), True: (100, 100, 400)}  # by `relativ
 
 def _needed(margin: int, tiles: Tiles, low: Host, high: Host) -> int:
     """As much of a margin round the tiles as the boxes need: negative if they lie inside."""
-    (origin, step), shape = tiles.lattice, np.array(tiles.values.shape[2:])
+    (origin, step), shape = tiles.lattice, np.array(tiles.shape)
     beyond = np.maximum((origin - low) / step, (high - origin) / step - (shape - 1))
     return math.ceil(min(margin, max(beyond.max(), (1 - shape.min()) / 2)))
 

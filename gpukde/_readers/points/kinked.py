@@ -95,7 +95,7 @@ def field_and_error(mixture: Mixture, box: Host, binning: Binning) -> tuple[Fiel
     error = 0.0
     for axis in axes:
         tables = [(cover.errors if other == axis else cover.sizes)[None] for other in axes]
-        error += filter_axes(backend, tiles.values, tables, positions)[:, 0]
+        error += filter_axes(backend, tiles.values, tables, positions)
     return smooth(backend, tiles, binning, taps, margin), error
 
 

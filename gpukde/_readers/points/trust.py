@@ -53,7 +53,7 @@ def field_and_error(
     backend: Backend, tiles: Tiles, binning: Binning, reach: float, weight: Host, margin: int
 ) -> tuple[Field, Array]:
     """The field, and the coefficients of a bound on its error."""
-    d = tiles.values.ndim - 2
+    d = len(tiles.shape)
     taps, cover = _filters(binning, math.ceil(reach * binning.density))
     error = smooth(backend, tiles, binning, cover.taps[None], margin).coefficients
     error *= d * cover.error
