@@ -206,6 +206,26 @@ def test_a_light_hollow_still_counts_under_a_compact_kernel():
 
 
 @pytest.mark.parametrize("method", ["pdf", "logpdf"])
+@pytest.mark.parametrize("count", [400, 40_000])
+def test_far_clusters_get_a_small_field_each(count, method, monkeypatch):
+    def trimmed(*arguments):
+        region = trim.trimmed(*arguments)
+        lengths.append(np.ptp(region.window))
+        return region
+
+    rng, lengths = np.random.default_rng(0), []
+    x = rng.normal(5e4 * rng.integers(3, size=40_000))
+    monkeypatch.setattr(density, "trimmed", trimmed)
+    monkeypatch.setattr(density, "TREE_POINT_NANOSECONDS", 5000)
+    got = getattr(gpukde.KDE(x, bandwidth=0.1, backend="numpy"), method)(x[:count])
+    assert len(lengths) >= 3
+    assert sum(lengths) < 1e4  # of the 1e5 that the rows span
+    some = np.argsort(abs((x[:count] + 10) % 5e4 - 10))[np.r_[:20, -30:0]]
+    expected = getattr(naive.Exact(x, 0.1), method)(x[some])
+    assert abs(got[some] - expected).max() <= (1e-2 if method == "logpdf" else 1e-3 * got.max())
+
+
+@pytest.mark.parametrize("method", ["pdf", "logpdf"])
 @pytest.mark.parametrize("kind", ["standard_t", "pareto"])
 def test_a_trimmed_field_keeps_the_promise_at_its_sides(kind, method, monkeypatch):
     def trimmed(region, *arguments):

@@ -32,6 +32,8 @@ from .wide import wide_logs
 
 EXPECTED_POINTS = 32  # a call with fewer is planned as if more calls will follow
 TREE_ROW_NANOSECONDS, TREE_POINT_NANOSECONDS = 60, 5000
+TREE_PAIR = 10  # a term in a tree, over one in a sum over all rows; measured on a line
+PROBED_PAIRS = 256
 LINE_ROW_NANOSECONDS = 12
 FIXED_NANOSECONDS = 300_000  # of building anything at all
 PLAIN_FIELD_SHARE = 0.9  # of `tol`
@@ -221,14 +223,29 @@ class PointDensity:
             left = queries.at(sample.backend, missing)
             members = np.flatnonzero(~whole & (left.counts > 0))
             cost = FIXED_NANOSECONDS + 10.0 * sample.counts[members].sum()
-            if len(missing) * TREE_POINT_NANOSECONDS < 4 * cost:
+            each = float(TREE_POINT_NANOSECONDS)
+            if len(missing) * each < 4 * cost < TREE_PAIR * self._pair_nanoseconds(left.counts):
+                each += self._near_pair_nanoseconds(left, members, relative) / len(missing)
+            if len(missing) * each < 4 * cost:
                 break
             if (found := self._read_where_crowded(left, members, relative)) is None:
                 break
             result.put(missing, found)
-            if int(found.settled.sum()) * TREE_POINT_NANOSECONDS < 4 * cost:
+            if int(found.settled.sum()) * each < 4 * cost:
                 break
         return result
+
+    def _near_pair_nanoseconds(self, queries: Queries, members: Host, relative: bool) -> float:
+        """Of the pairs that no tree can skip, from the share of random pairs within reach."""
+        part, move = self.mixture.take(members), self.mixture.sample.backend.asarray
+        counts, rows = queries.counts[members, None], part.sample.probe(PROBED_PAIRS)[0]
+        picks = queries.counts.cumsum()[members, None] - 1
+        picks = picks - np.random.default_rng(0).integers(counts, size=rows.shape[:2])
+        points = part.sample.backend.to_host(queries.points(part.sample.backend)[move(picks)])
+        near = (abs(points - rows) < self._reach(relative) * part.width[:, None]).all(axis=2)
+        served = np.zeros(len(queries.counts))
+        served[members] = counts[:, 0] * near.mean(axis=1)
+        return TREE_PAIR * self._pair_nanoseconds(served)
 
     def _read_where_crowded(
         self, queries: Queries, members: Host, relative: bool
