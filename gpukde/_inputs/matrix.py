@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from gpukde_kernels.interface import Backend
-from gpukde_kernels.rows import Array, Host
+from gpukde_kernels.rows import Array, Host, matrix_of
 
 MANY_COLUMNS = 12  # with fewer, a row is about one cache line
 
@@ -31,12 +30,4 @@ def copied(columns: Sequence[Array], dtype: type | None = None) -> tuple[Array, 
 
 
 def _by_rows(columns: Sequence[Array]) -> Host | None:
-    """The host matrix whose rows these many columns were cut from, if there is one."""
-    first, d = columns[0], len(columns)
-    if d < MANY_COLUMNS or not isinstance(first, np.ndarray) or first.base is None:
-        return None
-    if len({(id(x.base), x.dtype, x.strides, x.shape) for x in columns}) > 1:
-        return None
-    if (np.diff([x.ctypes.data for x in columns]) != first.itemsize).any():
-        return None
-    return as_strided(first, (len(first), d), (first.strides[0], first.itemsize))
+    return matrix_of(columns) if len(columns) >= MANY_COLUMNS else None

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from .arrays import Array as Array
 from .arrays import Host as Host
@@ -13,6 +14,18 @@ from .progress import in_steps
 def total(counts: Host) -> int:
     """The sum of a count per member. For a single one, NumPy's takes ten times as long."""
     return int(counts[0]) if len(counts) == 1 else int(counts.sum())
+
+
+def matrix_of(columns: Sequence[Array]) -> Host | None:
+    """The host matrix whose rows these columns were cut from, if there is one."""
+    first = columns[0]
+    if not isinstance(first, np.ndarray) or first.base is None:
+        return None
+    if len({(id(x.base), x.dtype, x.strides, x.shape) for x in columns}) > 1:
+        return None
+    if (np.diff([x.ctypes.data for x in columns]) != first.itemsize).any():
+        return None
+    return as_strided(first, (len(first), len(columns)), (first.strides[0], first.itemsize))
 
 
 class Chunk(NamedTuple):

@@ -13,13 +13,13 @@ from ..interface import Lattice
 from ..rows import Host
 from .columns import Column, decode, fetch, fetch_as
 from .compiler import device, fused, instruction, registers, reinterpret
-from .launch import Pointer
+from .launch import Flag, Pointer
 from .narrow import fma
 from .shares import FRAME, INVERSE_STEP, ORIGIN, Axis
 from .tiling import MOST_NODES
 
 # How rows are placed. The last two are `shares.first_node`, without and with a `unit`.
-SINGLE, DOUBLE, ALIGNED, STRETCHED = range(4)
+ROUGHLY, ALIGNED, STRETCHED = range(3)
 
 # A position is `(x - ANCHOR) * (SCALE + SCALE_REST) + FRACTION + WHOLE - ROUNDER`.
 ANCHOR, SCALE, SCALE_REST, FRACTION, WHOLE = range(5)
@@ -41,6 +41,7 @@ class Source(NamedTuple):
     frames: Pointer
     single_frames: Pointer
     way: int
+    single: Flag = ()  # whether `place` works in float32, which leaves registers for more threads
 
 
 @np.errstate(all="ignore")
@@ -64,7 +65,7 @@ def single_frames(lattice: Lattice, shape: tuple[int, ...], width: int) -> Host 
 class Placed(NamedTuple):
     """Registers for some rows, axis after axis."""
 
-    bits: Pointer  # of each coordinate: a float32 if the way is SINGLE, or else a float64
+    bits: Pointer  # of each coordinate: a float32 if the source is `single`, or else a float64
     nodes: Pointer  # the first of each patch, counted from a corner
     t: Pointer
 
@@ -73,9 +74,9 @@ class Placed(NamedTuple):
 def place(
     source: Source, member: int, corner: Pointer, row: int, step: int, count: int, out: Placed
 ) -> None:
-    """Place `count` rows, `step` apart, by the way SINGLE or DOUBLE."""
+    """Place `count` rows, `step` apart, in the way ROUGHLY."""
     axes, d = source.axes, len(source.axes)
-    if source.way == SINGLE:
+    if len(source.single):
         x = registers(float32)
         for j in range(d):
             fetch_as(float32, axes[j].column, row, step, count, count, x, j * count)

@@ -12,17 +12,23 @@ import numpy as np
 Signature = tuple[Any, ...]
 
 
+# What a scalar is passed as. Only float32 and uint32 keep their width.
+_PASSED: dict[type, type] = {
+    **{np.dtype(code).type: np.int64 for code in np.typecodes["AllInteger"]},
+    **{bool: np.int64, int: np.int64, float: np.float64},
+    **{kind: kind for kind in (np.float64, np.float32, np.uint32)},
+}
+
+
 def describe(arguments: tuple[Any, ...], flat: list[Any]) -> Signature:
     """The signature of `arguments`. Their scalars and arrays are appended to `flat`."""
     signature: list[Any] = []
     for argument in arguments:
-        if isinstance(argument, tuple):
+        if kind := _PASSED.get(type(argument)):
+            signature.append(kind.__name__)
+            flat.append(kind(argument))
+        elif isinstance(argument, tuple):
             signature.append((type(argument), describe(argument, flat)))
-        elif isinstance(argument, int | float | np.integer | np.float32):
-            wide = np.float64 if isinstance(argument, float) else np.int64
-            narrow = isinstance(argument, np.float32 | np.uint32)  # the two that keep their width
-            flat.append(argument if narrow else wide(argument))
-            signature.append(flat[-1].dtype.name)
         elif isinstance(argument, np.ndarray) or not argument.flags.c_contiguous:
             raise TypeError("a kernel takes only contiguous device arrays")
         else:

@@ -5,7 +5,7 @@ tile. Then `tiles.py` adds them in fixed point where `noise` allows, and `nodes.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import cupy
 import numpy as np
@@ -15,8 +15,9 @@ from ..rows import Array, Host, Rows
 from . import nodes, partition, tiles
 from .columns import Column
 from .gpu import upload
+from .launch import flag
 from .pieces import pieces
-from .places import ALIGNED, DOUBLE, SINGLE, SINGLE_FRAME, STRETCHED, Source, single_frames
+from .places import ALIGNED, ROUGHLY, SINGLE_FRAME, STRETCHED, Source, single_frames
 from .segments import Segments
 from .shares import FRAME, Axis, Table, frames_of
 from .tally import Counters
@@ -63,9 +64,9 @@ def spread(
             long, tiled = tiling.repays(piece.counts, patch), source
             if singles is not None and all(axis.column.itemsize == 4 for axis in axes):
                 own = words[members.start * d * SINGLE_FRAME :]
-                tiled = source._replace(single_frames=own, way=SINGLE)
+                tiled = source._replace(single_frames=own, way=ROUGHLY, single=flag(True))
             elif fixed_point:
-                tiled = source._replace(way=DOUBLE)
+                tiled = source._replace(way=ROUGHLY)
             _add_in_tiles(_only(piece, long), tiled, target, tiling, tables[0], room)
             piece = _only(piece, ~long)
         if total := int(piece.counts.sum()):
@@ -80,23 +81,15 @@ def _only(rows: Rows, chosen: Host) -> Rows:
 def _add_in_tiles(
     rows: Rows, source: Source, target: Target, tiling: Tiling, table: Host, room: int
 ) -> None:
-    def add(part: Rows) -> None:
-        # The copies go back to CuPy's pool on return, and the next part reuses their memory.
-        if tiling.tiles > 1:
-            copied, segments, _copies = partition.by_tile(part, source, tiling, target[1])
-        else:
-            copied, segments = source, Segments.of_members(part)
-        work = copied, segments, int(part.counts.sum()), target, tiling
+    if not (total := int(rows.counts.sum())):
+        return
+    parts: Iterable[partition.Part] = (
+        partition.by_tile(rows, source, tiling, target[1])
+        if tiling.tiles > 1
+        else [(source, Segments.of_members(rows), total)]
+    )
+    for part in parts:
         if tiling.units:
-            tiles.add(*work, table, room)
+            tiles.add(*part, target, tiling, table, room)
         else:
-            nodes.add(*work, room)
-
-    total = int(rows.counts.sum())
-    words = partition.record_words(len(source.axes), source.way == SINGLE, rows.weights is not None)
-    parts = -(-total // partition.most_rows(words)) if tiling.tiles > 1 else min(total, 1)
-    earlier = rows.counts.cumsum() - rows.counts
-    for part in range(parts):
-        ends = [total * k // parts - earlier for k in (part, part + 1)]
-        first, last = (rows.first + np.clip(end, 0, rows.counts) for end in ends)
-        add(rows._replace(first=first, last=last))
+            nodes.add(*part, target, tiling, room)
