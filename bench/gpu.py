@@ -162,11 +162,11 @@ def time_density(machine: Machine, d: int) -> Findings:
     }.items():
         ms[name] = clock(partial(density, make()))
     ms["weighted"] = clock(partial(density, x, weights=abs(x[::-1, 0])))
-    _backends._loaded["cuda"] = machine.plain
+    plan, _backends._loaded["cuda"] = density(x).plan, machine.plain
     ms["normal, 48 KB"] = clock(lambda: density(x))
     return {
         "rows": len(x),
-        "plan": str(density(x).plan),
+        "plan": str(plan),
         **{f"{name}, ms": value for name, value in ms.items()},
         "x.sum(), GB/s": x.nbytes / ms["x.sum()"] / 1e6,
         "normal / x.sum()": ms["normal"] / ms["x.sum()"],
