@@ -78,7 +78,8 @@ def _readable(array: Array) -> np.dtype:
 def _blocks(rows: Rows) -> list[Array]:
     """What there is to copy. A matrix stays whole, since its columns copy more slowly."""
     matrix = matrix_of(rows.columns)
-    blocks = [matrix] if matrix is not None and matrix.flags.c_contiguous else [*rows.columns]
+    whole = matrix is not None and matrix.flags.c_contiguous
+    blocks: list[Any] = [matrix] if whole else [*rows.columns]
     return blocks if rows.weights is None else [*blocks, rows.weights]
 
 

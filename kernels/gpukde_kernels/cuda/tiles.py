@@ -97,8 +97,8 @@ def add(
     amount = float32(tiling.units * LEAST_VALUE / (float(LAST_FACTOR) if d > 1 else 1))
     weighted = flag(source.weights.size > 0)
     job = Job(source, target[0], coefficients, tiling, layout, amount, weighted)
-    roomy = weighted or (d > 1 and (width == WIDEST or not source.single))
-    KERNELS[2 if roomy else d - 1].launch(blocks, 4 * words, job, segments, target[1])
+    kernel = NARROW_KERNEL if d == 1 and not weighted else WIDE_KERNEL
+    kernel.launch(blocks, 4 * words, job, segments, target[1])
 
 
 def add_tiles(job: Job, segments: Segments, counters: Counters) -> None:
@@ -128,7 +128,7 @@ def add_tiles(job: Job, segments: Segments, counters: Counters) -> None:
 
 
 # As many threads as fit without spilling registers, to hide the latency of loads.
-KERNELS = [Kernel(add_tiles, most) for most in (1024, 768, 512)]
+NARROW_KERNEL, WIDE_KERNEL = Kernel(add_tiles, 1024), Kernel(add_tiles, 512)
 
 
 @device
