@@ -13,12 +13,14 @@ import multiprocessing
 import sys
 import time
 import traceback
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path[:1] = [str(ROOT / folder) for folder in ("", "kernels", "tests/cuda")]
@@ -66,6 +68,23 @@ class Machine:
             self.xp.cuda.get_current_stream().synchronize()
             times.append(time.perf_counter() - start)
         return 1e3 * min(times[1:])
+
+    def kernel_milliseconds(self, call: Callable[[], Any]) -> dict[str, float]:
+        """Each kernel's launches, timed alone. What the call takes beyond them is the host's."""
+        kernel = import_module(f"{type(self.large).__module__}.launch").Kernel
+        launch, wait = kernel.launch, self.xp.cuda.get_current_stream().synchronize
+        found: dict[str, float] = defaultdict(float)
+
+        def timed(own: Any, *arguments: Any) -> None:
+            wait()
+            start = time.perf_counter()
+            launch(own, *arguments)
+            wait()
+            found[f"in {own.function.__name__}, ms"] += 1e3 * (time.perf_counter() - start)
+
+        with patch.object(kernel, "launch", timed):
+            call()
+        return found
 
     def sample(self, rows: int, d: int) -> Any:
         """Normal float32 rows on the device, which repeat after several million."""
@@ -122,8 +141,9 @@ def check_primitive(machine: Machine, name: str) -> None:
 
 
 def check_streaming(machine: Machine) -> None:
-    x = compare.normal(min(machine.rows, 40_000_000), 1)  # more than the ring of buffers holds
+    x = compare.normal(min(machine.rows, 48_000_000), 1)  # more than the ring of buffers holds
     compare.check_spread(machine.large, x, (3000,), 2, resident=False)
+    compare.check_spread(machine.large, x.reshape(-1, 2), (600, 600), 2, resident=False)
 
 
 def check_public(machine: Machine) -> None:
@@ -153,6 +173,7 @@ def time_density(machine: Machine, d: int) -> Findings:
     fewer = 20 if machine.simulate else 2  # in three dimensions
     x = machine.sample(machine.rows // (fewer if d == 3 else 1), d)
     ms = {"x.sum()": clock(x.sum), "normal": clock(lambda: density(x))}
+    kernels = machine.kernel_milliseconds(lambda: density(x))
     ms["mode"] = clock(lambda: gpukde.mode(x, bandwidth=CASES[d][1]))
     for name, make in {
         "all equal": lambda: xp.full_like(x, 0.1),
@@ -168,6 +189,7 @@ def time_density(machine: Machine, d: int) -> Findings:
         "rows": len(x),
         "plan": str(plan),
         **{f"{name}, ms": value for name, value in ms.items()},
+        **kernels,
         "x.sum(), GB/s": x.nbytes / ms["x.sum()"] / 1e6,
         "normal / x.sum()": ms["normal"] / ms["x.sum()"],
         "all equal / normal": ms["all equal"] / ms["normal"],

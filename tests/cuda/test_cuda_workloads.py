@@ -46,6 +46,14 @@ def test_any_real_type_in_pieces(gpu, dtype, resident):
     check_all(gpu, x, weights, [70_000, 0, 3, 49_997], resident)
 
 
+@pytest.mark.usefixtures("small_pieces")
+@pytest.mark.parametrize("dtype", ["f4", ">f8", "i2"])
+@pytest.mark.parametrize("columns", [2, 3])
+def test_a_matrix_is_streamed_beside_weights_of_another_type(gpu, dtype, columns):
+    x = (normal(90_001, columns) * 2).astype(dtype)[:, :2]
+    check_all(gpu, x, np.arange(len(x)) % 5 / 3, [70_000, 0, 20_001], resident=False)
+
+
 def test_members_of_every_length_at_once(gpu):
     counts = np.r_[np.arange(20_000) % 4, 90_000, 300]
     check_all(gpu, normal(counts.sum(), 2), None, counts)

@@ -22,6 +22,7 @@ def test_dry_run(tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
     assert report["simulated"]
     assert report["steps"]["time 2-D"]["normal / x.sum()"] > 0
+    assert report["steps"]["time 2-D"]["in filter_lines, ms"] > 0
     assert report["steps"]["check tiles, 48 KB"]["passed"]
 
 
