@@ -349,7 +349,7 @@ def main() -> int:
         worker = worker or multiprocessing.get_context("spawn").Pool(1)
         pending = worker.apply_async(run_step, (name, options.simulate, options.rows))
         try:
-            steps[name] = pending.get(seconds)
+            steps[name] = pending.get(None if options.simulate else seconds)
         except multiprocessing.TimeoutError:
             steps[name] = {"failure": f"no answer in the {seconds:.0f} s that it had"}
         if "failure" in steps[name]:
