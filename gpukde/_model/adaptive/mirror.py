@@ -46,6 +46,8 @@ def mirrored(rows: Condensed) -> Condensed:
     table = from_rows(
         x, rows.weights[row], rows.squares[row], low, high, rows.period, variances[row]
     )
-    # A row and its image are copies of one draw, which must not vouch for each other.
+    # A row and its image are copies of one draw, which must not vouch for each other. Rows of
+    # several draws stay as they are: their ties keep kernels from showing the table's cells.
     copies = [1 + (abs(table.columns[j].values - at) < by)[table.cells[j]] for j, at, by in mirrors]
-    return table._replace(squares=table.squares * np.prod(copies, axis=0))
+    single = table.squares > 0.99 * table.weights**2
+    return table._replace(squares=table.squares * np.prod(copies, axis=0) ** single)
