@@ -31,6 +31,7 @@ from .watershed import NODES_PER_BANDWIDTH, Watershed
 FEW_NODES, MOST_WATERSHED_NODES = 1 << 20, 1 << 23
 NODES_PER_SITE = 30  # a rough guess at what a watershed labels in the time of one site's walks
 FEW_PAIRS = 1 << 20  # of peaks and rows, for which exact heights take under a millisecond
+FEW_ROWS = 0, 0, 64  # by columns: whose exact sum NumPy takes sooner than it reads a field
 MASS_DRAWS = 1 << 16
 FINEST_TOL = 1e-6  # unless the caller's is finer
 
@@ -100,6 +101,9 @@ class Basins:
         ((_, field),) = local_fields(mixture, window, mixture.tol, PADDING + 1)
         field = field.on_host(mixture.sample.backend)
         terrain = self._terrain(partial(field.log_heights, name))
+        few = mixture.sample.counts[0] <= FEW_ROWS[mixture.sample.d - 1]
+        if few and name == "numpy" and not mixture.kernel.compact:
+            terrain = self._terrain(exact_logs(mixture, self._origin))
 
         def on_axes(axes: Sequence[Host]) -> Host:
             return np.asarray(field.on_axes(host_beside(name), [axis[None] for axis in axes])[0])
