@@ -7,7 +7,7 @@ from ._inputs.options import Options, check_choice
 from ._marginals import Marginals
 from ._results.sheets import read_masses, which_logs
 
-MOST_COLUMNS = 30
+MOST_PLOTTED_COLUMNS = 30
 
 
 def corner(
@@ -51,8 +51,10 @@ def corner(
 
     check_choice("kind", kind, ("fill", "line"))
     read_masses(masses)
-    if (p := marginals.p) > MOST_COLUMNS:
-        raise ValueError(f"{p} columns are too many for a corner plot; pick at most {MOST_COLUMNS}")
+    if (p := marginals.p) > MOST_PLOTTED_COLUMNS:
+        raise ValueError(
+            f"{p} columns are too many for a corner plot; pick at most {MOST_PLOTTED_COLUMNS}"
+        )
     logs = which_logs(log, marginals.names, p)
     logs = Triangle.logs_on(figure, marginals.names, logs)
     sheets = marginals.sheets(logs)

@@ -16,7 +16,7 @@ from gpukde_kernels.rows import Array, Host
 from .._model.tables import evaluate, tabulate
 from .splines import Binning, sharpened_gaussian
 
-FARTHEST = 12  # bandwidths, at which a Gaussian is far below rounding
+GAUSSIAN_REACH = 12  # bandwidths, at which a Gaussian is far below rounding
 PHASES = 16  # places in a cell at which errors are measured
 
 Mirror = tuple[Host, Host]  # the bound, and by how much the factor falls per bandwidth upwards
@@ -58,7 +58,7 @@ def mean_distances(binning: Binning, weights: Host, distances: Host) -> Host:
 
     From the nodes' weights along one axis and their distances `δ`, both `(members, nodes)`.
     """
-    cells, near = distances * binning.density, abs(distances) < FARTHEST
+    cells, near = distances * binning.density, abs(distances) < GAUSSIAN_REACH
     tables, envelopes = _sum_tables(binning._replace(passes=1))
     sums = [np.vecdot(weights, evaluate(table, cells) * near) for table in tables]
     steps = np.minimum(abs(cells) * PHASES, envelopes.shape[1] - 1).astype(int)
@@ -70,7 +70,7 @@ def mean_distances(binning: Binning, weights: Host, distances: Host) -> Host:
 @lru_cache(maxsize=64)
 def _sum_tables(binning: Binning) -> tuple[Host, Host]:
     """Filters for `G` and `δ G`, and their worst errors over the rows that a node can hold."""
-    order, width = binning.order, 2 * math.ceil(FARTHEST * binning.density)
+    order, width = binning.order, 2 * math.ceil(GAUSSIAN_REACH * binning.density)
     degree = len(binning.filter) + 1
     tables = [tabulate(lambda v: _filters(binning, v)[k], width, degree) for k in (0, 1)]  # noqa: B023
     cells = np.arange(PHASES * width // 2) / PHASES

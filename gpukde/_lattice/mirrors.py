@@ -28,7 +28,7 @@ ONE_ROW_ERROR, EVERY_CELL_ERROR = 0.096, 0.071
 FIRST_KINK = 0.5  # for a slope of 1
 UNEVEN = 3  # times its share of a cube's weight, which a cell of the coarse zone may hold there
 CUBE = 1.5  # allowed for the weight in cubes of one bandwidth, beside the heights that it gives
-MARGIN = 1.5  # kept at first, so that few rows fail the check in `settled`
+SPARE_FACTOR = 1.5  # kept at first, so that few rows fail the check in `settled`
 GAP = 3  # tiles before each zone, so that none holds parts of two
 
 
@@ -73,7 +73,7 @@ class Mirrors(NamedTuple):
     def zones(self, local: Host, weights: Host) -> Host:
         """`(bounds, rows)` for `(d, rows)` images: -1 within the bound, 0 coarse, and 1 fine."""
         zones = np.full((len(self.bounds), len(weights)), -1, np.int8)
-        for zone, found in zip(zones, self._uneven(local, weights, MARGIN), strict=True):
+        for zone, found in zip(zones, self._uneven(local, weights, SPARE_FACTOR), strict=True):
             zone[found[0]] = found[2]
         return zones
 

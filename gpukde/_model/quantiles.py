@@ -22,7 +22,7 @@ MOST_SORTED = 1 << 16
 BINS = 1 << 15
 ACCURACY = 5e-4
 MOST_ROUNDS = 600  # each gains 4 times or more; ordinary samples take one, and outliers one more
-MARGIN = 0.0137 / BINS  # so that round values do not fall on the edges of bins
+EDGE_OFFSET = 0.0137 / BINS  # so that round values do not fall on the edges of bins
 
 Settled = Callable[[Host, Host], Host]  # from quantiles and their errors, the members that are done
 
@@ -120,7 +120,7 @@ def by_binning(
         member, (bottom, top) = parts.line, parts.window.T[..., None]
         low, high = np.minimum(parts.ends[:, :1], top), np.maximum(parts.ends[:, 1:], bottom)
         spacing = np.spacing(np.maximum(abs(low), abs(high)))
-        margin = np.maximum(MARGIN * (high - low), spacing)
+        margin = np.maximum(EDGE_OFFSET * (high - low), spacing)
         edge = np.maximum(low - margin, bottom)
         step = np.maximum((high + 2 * margin - edge) / bins, np.maximum(4 * spacing, 1e-300))
         masses = parts.histograms(column, edge + step / 2, step, bins, 1, noise)

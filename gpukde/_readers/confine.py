@@ -21,7 +21,7 @@ from .points.exact import all_rows
 # 25 ns per axis in array operations, against 0.4 in the compiled sum.
 MOST_LISTED = 64
 MOST_BINNED_AXES = 3
-PROBES = 256  # rows that show how many images there are
+PROBED_ROWS = 256  # rows that show how many images there are
 LEAST_ACCEPTED = 1e-3  # of draws along one axis
 
 
@@ -92,8 +92,8 @@ def with_images(plain: Mixture, images: Images, listed: bool = False) -> Mixture
     moves = images.that_matter()
     growth = float(math.prod(len(along) + 1 for along in images.moves) - 1)
     if growth > MOST_LISTED or not fits_a_piece(sample, 1 + growth):
-        rows = backend.asarray(sample.probe(PROBES)[0].reshape(-1, sample.d))
-        member = backend.asarray(np.arange(sample.members).repeat(PROBES))
+        rows = backend.asarray(sample.probe(PROBED_ROWS)[0].reshape(-1, sample.d))
+        member = backend.asarray(np.arange(sample.members).repeat(PROBED_ROWS))
         probes = Chunk(support.wrap(rows.T, backend.xp), None, member)
         growth = float(moves.per_row(backend, probes).mean())
     if growth > MOST_LISTED and sample.d > MOST_BINNED_AXES and not listed:

@@ -31,7 +31,7 @@ from .peaks.highest import highest_point
 from .points.density import PointDensity
 from .points.queries import Queries
 
-MOST_NODES = 1 << 22  # of a lattice that serves only to find a mass
+MOST_MASS_NODES = 1 << 22  # of a lattice that serves only to find a mass
 TOTAL_SHARE = 0.04  # of `tol`, for the weight within the bounds; `with_images` leaves 0.05
 
 
@@ -133,7 +133,7 @@ class Estimate(Reader):
     def _few_beside_the_rows(self, sizes: Host) -> bool:
         """Whether lattices of these sizes, `(members, d)`, beat array operations on the rows."""
         sample, cells = self.sample, self.sample.members * sizes.max(axis=0).prod()
-        few = bool(cells < min(sample.counts.sum(), MOST_NODES))
+        few = bool(cells < min(sample.counts.sum(), MOST_MASS_NODES))
         return few and sample.d <= 3 and not self.plain.exact
 
     def wrapped(self) -> Mixture:

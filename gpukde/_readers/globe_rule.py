@@ -19,7 +19,7 @@ from .._model.sphere import Sphere
 from .globe import SphereDensity
 
 SCORED = 2048  # rows; few enough for each score to take some milliseconds
-STRIDE = 2**0.25
+WIDTH_RATIO = 2**0.25
 STRAY = 0.01  # the share of an even density that is mixed in, so that no lone row decides
 
 
@@ -56,6 +56,6 @@ def _likeliest(sphere: Sphere, places: Sample, least: float) -> float:
         return float(np.logaddexp(estimate.logs_at_samples(True), stray) @ places.rows.weights)
 
     width, best = least, score(least)
-    while width * STRIDE < sphere.radius / 2 and (wider := score(width * STRIDE)) >= best:
-        width, best = width * STRIDE, wider
+    while width * WIDTH_RATIO < sphere.radius / 2 and (wider := score(width * WIDTH_RATIO)) >= best:
+        width, best = width * WIDTH_RATIO, wider
     return width

@@ -20,13 +20,13 @@ from .warp_search import STRAIGHT
 
 # On fifteen small real data sets, the plain share raised the held-out log density by 0.03 a row.
 FEW_ROWS, ENOUGH_ROWS, PLAIN_WIDTH = 60, 180, 0.7
-LEAST_SHARE = 1e-3  # of a row, for a component to put a kernel there
+LEAST_ROW_SHARE = 1e-3  # of a row, for a component to put a kernel there
 # What kernels must gain in log-likelihood over a component's normal. Where a few columns needed
 # several normals, none is likely to be exact; on real data, kernels then win the near draws.
 LEAST_GAIN, LEAST_GAIN_IN_MIXTURE = 2.0, -0.5
 LEAST_GAIN_AT_CORNER = 4.0  # of edges, where the kernels' noise shows as a hook
 LEAST_GAIN_IN_BOX = 8.0  # over a single normal there; at 4, one flat square in 50 got a hook
-COLLINEAR = 1e-6  # a thickness, over the length; float32 gives a tenth of that
+COLLINEAR_THICKNESS = 1e-6  # a thickness, over the length; float32 gives a tenth of that
 COLLINEAR_NEARBY = 1e-3  # the same, for the steps between nearby rows
 MOST_LOOKED_AT = 4096  # rows, for those two
 MOST_DITHER = 0.2  # a lattice's step, in the warped space; a coarser one is rounding
@@ -95,7 +95,7 @@ def _collinear(rows: Condensed) -> bool:
         return False
     x = np.ascontiguousarray(rows.places()[0].T)
     x = x[:, :: 1 + x.shape[1] // MOST_LOOKED_AT]
-    if _thickness(x - np.median(x, axis=1, keepdims=True), 0.9) > COLLINEAR:
+    if _thickness(x - np.median(x, axis=1, keepdims=True), 0.9) > COLLINEAR_THICKNESS:
         return False
     lag = 1 + x.shape[1] // 128  # far clusters lie on a line too, but each is thick
     return _thickness(x[:, lag:] - x[:, :-lag], 0.5) < COLLINEAR_NEARBY
@@ -200,7 +200,7 @@ class _Finish:
 
     def _rows_of(self, k: int) -> tuple[Host, Host, Host]:
         """A component's rows, their places, and its shares of them."""
-        near = np.flatnonzero(self.shares[k] >= LEAST_SHARE * self.shares[k].max())
+        near = np.flatnonzero(self.shares[k] >= LEAST_ROW_SHARE * self.shares[k].max())
         row = near % len(self.rows.weights) if self.rows.period.any() else near
         return row, self.z.take(near, axis=1), self.shares[k][near]
 

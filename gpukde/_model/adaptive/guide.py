@@ -15,7 +15,7 @@ from .cells import Cells
 
 SPLIT_STEPS = 4
 MOST_CYCLES = 8  # of accelerated EM in a round
-SETTLED = 0.15  # a gain in log-likelihood, per cycle, that is not worth another
+SETTLED_CYCLE = 0.15  # a gain in log-likelihood, per cycle, that is not worth another
 HOPEFUL_CYCLES = 3  # at the latest pace; for another column's warp, more gain nothing on the boards
 CORRELATION_PRICE = 1.3  # near Akaike's; at the full price, clear blobs in 15-D stayed one
 FEW_NORMALS = 24  # on a line, that are quicker one by one
@@ -130,7 +130,7 @@ class Grower:
                     break
                 length /= 2.5
             guide = two
-            if guide.score - before < max(SETTLED, (aim - guide.score) / HOPEFUL_CYCLES):
+            if guide.score - before < max(SETTLED_CYCLE, (aim - guide.score) / HOPEFUL_CYCLES):
                 break
         return guide
 
@@ -157,7 +157,7 @@ class Grower:
             if (empty := guide.sums[:, 0] < 1e-3).any():
                 guide = self.settle(guide.sums[~empty])
             gain = guide.score - before
-            if guide.score > best.score + SETTLED:
+            if guide.score > best.score + SETTLED_CYCLE:
                 best, misses = guide, PATIENCE * once
             else:
                 misses += 1 if gain > -0.5 * self.price else PATIENCE

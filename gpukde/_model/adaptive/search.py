@@ -33,7 +33,7 @@ RACED, MOST_COMPONENTS = 6, 32  # components: with which warps are compared, and
 FAR_BEHIND = 5  # in components' prices; at 0, a comb of 200 rows lost a fifth of its accuracy
 RACED_ROWS = 4096  # on which warps are compared, above three columns
 MOST_MOMENTS = 1 << 22  # of all the cells together
-MOST_COLUMNS = 40  # for a guide of more than one component
+MOST_MIXED_COLUMNS = 40  # for a guide of more than one component
 MOST_REVISED = 8  # columns, for their warps to be tried one at a time
 
 
@@ -79,10 +79,10 @@ class Search:
         """Put the rows in cells. Above three columns a cell is a row, and some may be skipped."""
         rows, d, patterns = self.rows, self.d, _patterns(self.rows)
         most_rows = min(most_rows, MOST_MOMENTS // (d + 1) ** 2)
-        stride = -(-len(patterns) // most_rows) if 3 < d <= MOST_COLUMNS else 1
+        stride = -(-len(patterns) // most_rows) if 3 < d <= MOST_MIXED_COLUMNS else 1
         self.used = slice(None, None, stride)
         patterns = numbered(patterns[::stride])
-        if d > MOST_COLUMNS or self.settled:
+        if d > MOST_MIXED_COLUMNS or self.settled:
             self.cell, self.start, self.patches = 0 * patterns, np.ones((1, 1)), None
             return
         root = math.sqrt(rows.size)

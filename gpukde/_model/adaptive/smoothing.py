@@ -19,7 +19,7 @@ BLENDS = np.array([0.5, 0.8, 0.98])  # the kernels' share; the normal keeps the 
 # fifth of a row, 200 half-normal rows were a fifth farther from the truth.
 KEPT_ROWS = 4
 REACH = 5.5  # standard deviations that a component's lattice spans each way
-MOST_NODES = {1: 256, 2: 96, 3: 40}  # along each axis
+MOST_AXIS_NODES = {1: 256, 2: 96, 3: 40}  # along each axis
 SMOOTH_NODES = 80
 FINER = 3  # times as many on a plane, where a thorough search ends at the finest width
 FINEST_NODES, NODES_PER_ROW = 1 << 14, 2  # on a line, where a cycle may show only at its own scale
@@ -67,10 +67,10 @@ def best_width(
     have no fine detail. A `thorough` search looks for detail that wider kernels give no hint of.
     """
     d = len(points.t)
-    if d not in MOST_NODES:
+    if d not in MOST_AXIS_NODES:
         return _best_of(points, blur, least_gain, _in_pairs(points), False, np.inf)
     blur = blur * 4 if thorough else blur  # or favoured digits would pass for detail
-    most = SMOOTH_NODES if smooth else MOST_NODES[d]
+    most = SMOOTH_NODES if smooth else MOST_AXIS_NODES[d]
     size = int(np.clip(16 * points.own.sum() ** (1 / (d + 2)), 24, most))
     reach, hidden = (min(abs(points.t).max(), REACH), 0.0) if thorough else (REACH, np.inf)
     if thorough and d == 1:

@@ -23,11 +23,11 @@ RULES: dict[str, Rule] = {
     "sj": plug_in.sj,
     "isj": plug_in.isj,
 }
-MOST_DIMENSIONS = {"sj": 1, "isj": 1, "plugin": max(matrix.NODES)}
+MOST_COLUMNS_BY_RULE = {"sj": 1, "isj": 1, "plugin": max(matrix.NODES)}
 
 
 def _check_dimensions(option: str, rule: str, d: int, instead: str) -> None:
-    if d > (most := MOST_DIMENSIONS.get(rule, d)):
+    if d > (most := MOST_COLUMNS_BY_RULE.get(rule, d)):
         raise ValueError(
             f"{option}={rule!r} takes at most {most} column{'s' * (most > 1)}, but x has {d}; "
             f"use {option}={instead!r}"

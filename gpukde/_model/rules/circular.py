@@ -9,9 +9,9 @@ from ..._inputs.sample import Sample
 from ..support import Support
 from ..tables import spline_table
 
-# Binning scales the mean of `exp(i angle)`, and adds aliases of at most 2 / (CELLS − 1)^ORDER.
-CELLS, ORDER = 64, 6
-MOST_TURNS = 2  # from the reported period, within which rows are binned where they lie
+# Binning scales the mean of `exp(i angle)`. Its aliases are at most 2 / (CELLS_PER_TURN − 1)^ORDER.
+CELLS_PER_TURN, ORDER = 64, 6
+FARTHEST_TURN = 2  # from the reported period, within which rows are binned where they lie
 
 
 def cut_opposite_means(sample: Sample, support: Support) -> Sample:
@@ -30,12 +30,15 @@ def cut_opposite_means(sample: Sample, support: Support) -> Sample:
 def _mean_direction(column: Sample, support: Support) -> Host:
     ends = (column.summary().low.min(), column.summary().high.max()) - support.low
     first, last = np.floor(ends / support.period)
-    if not -MOST_TURNS <= first <= last < MOST_TURNS:
+    if not -FARTHEST_TURN <= first <= last < FARTHEST_TURN:
         column, first, last = support.wrap_rows(column), 0, 0
     ones = np.ones((column.members, 1))
-    nodes = np.arange(first * CELLS - ORDER, (last + 1) * CELLS + ORDER) / CELLS
+    nodes = (
+        np.arange(first * CELLS_PER_TURN - ORDER, (last + 1) * CELLS_PER_TURN + ORDER)
+        / CELLS_PER_TURN
+    )
     lattice = Lattice(
-        ones * (support.low + nodes[0] * support.period), ones * support.period / CELLS
+        ones * (support.low + nodes[0] * support.period), ones * support.period / CELLS_PER_TURN
     )
     masses, weight = column.spread(lattice, nodes.shape, [spline_table(ORDER)], 0)
     angles = 2 * np.pi * (nodes + support.low / support.period)

@@ -23,11 +23,14 @@ from .spectra import Spectra
 from .thumb import normal_reference
 
 CELLS_PER_ROOT_ROW = 24  # resolves the densities of Marron and Wand (1992) at the first pass
-CELLS = 9, 14  # the least and most, as powers of 2
-NOISE = 1e-5  # in a row's shares: far below the noise of sampling
+CELL_POWERS = 9, 14  # the least and most, as powers of 2
+SHARE_NOISE = 1e-5  # in a row's shares: far below the noise of sampling
 MOST_ZOOMS = 16  # each gains 8 times or more, so these span float64's 15 digits
 LEAST_CLUSTER = 8  # effective samples; fewer may lie close by chance
-CUT_GAP, FADED = 1e-3, 0.25  # of a stretch: rows this near its limit are cut; this much is faded
+CUT_GAP, FADED_SHARE = (
+    1e-3,
+    0.25,
+)  # of a stretch: rows this near its limit are cut; this much is faded
 BULK = 0.9  # a stretch with this share of the weight stands for the whole sample
 
 
@@ -63,7 +66,7 @@ def marginal_bandwidths(
     """Each axis's own 1-D bandwidth, and whether it is a root; `(members, d)` each, like `iqr`."""
     size, d = sample.effective_size(), sample.d
     powers = np.rint(np.log2(CELLS_PER_ROOT_ROW / d * np.sqrt(size)))
-    powers = np.minimum(np.maximum(powers, CELLS[0]), CELLS[1]).astype(np.int64)
+    powers = np.minimum(np.maximum(powers, CELL_POWERS[0]), CELL_POWERS[1]).astype(np.int64)
     bandwidth, found = np.empty((len(size), d)), np.empty((len(size), d), bool)
 
     def solve_portion(members: Host | slice) -> None:
@@ -126,7 +129,7 @@ def _bin(
     step = (high / 2 - low / 2) / (cells / 2)
     # A spare node at each end catches the rows that rounding puts just outside.
     first = (low - step)[:, None]
-    masses = lines.histograms(sample, first, step[:, None], cells + 3, 2, NOISE)[:, 1:-1]
+    masses = lines.histograms(sample, first, step[:, None], cells + 3, 2, SHARE_NOISE)[:, 1:-1]
     weight, size = masses.sum(axis=1), lines.size
     masses = masses / np.maximum(weight, 1e-300)[:, None]
     ends = (lines.ends - low[:, None]) / step[:, None]
@@ -134,7 +137,7 @@ def _bin(
     if (cut := abs(lines.ends - lines.window) < np.diff(CUT_GAP * lines.ends)).any():
         inward = (np.arange(cells + 1) - ends[..., None]) * np.array([[1], [-1]])
         inward = np.where(cut[..., None], inward, np.inf).min(axis=1)
-        masses, size = fade(masses, size, inward / (FADED * np.diff(ends)))
+        masses, size = fade(masses, size, inward / (FADED_SHARE * np.diff(ends)))
     iqr = None if iqr is None else iqr[lines.line] / step[:, None]
     return ends, low, step, weight, Spectra(masses, size, mirrored, wrapped, iqr)
 

@@ -28,7 +28,7 @@ from .singular import tempered
 NODES = {1: (1024, 8192), 2: (128, 512), 3: (48, 96)}  # per axis, for small and large samples
 MOST_SMALL = 2000.5
 FENCE = 2.0  # times the span of the central 90%; rows further beyond it are left out
-MARGIN = 3.0  # standard deviations between the bulk and its periodic image
+IMAGE_GAP = 3.0  # standard deviations between the bulk and its periodic image
 ORDER = 4
 MOST_ROUNDS = 100
 
@@ -115,7 +115,7 @@ def _spectrum(sample: Sample) -> tuple[list[Host], Host]:
     """Frequencies along each axis, and `|φ|² dω / (2π)^d` for half of them, counted twice."""
     d, summary = sample.d, sample.summary()
     nodes = NODES[d][int(sample.effective_size()[0] > MOST_SMALL)]
-    step = (summary.high - summary.low + MARGIN) / (nodes - ORDER)
+    step = (summary.high - summary.low + IMAGE_GAP) / (nodes - ORDER)
     lattice = Lattice(summary.low - ORDER / 2 * step, step)
     values, weight = sample.spread(lattice, (nodes,) * d, [spline_table(ORDER)] * d, 0.0)
     power = abs(np.fft.rfftn(sample.backend.to_host(values)[0] / weight[0])) ** 2

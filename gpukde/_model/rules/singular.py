@@ -29,7 +29,9 @@ LEAST_REST = 7.5  # effective samples
 FADED = 4.0  # the length of a fade, in normal reference bandwidths of the rest
 WIDENED = 4.0  # at most, at a jump; the squared error there grows in proportion
 NARROWEST = 1 / 32  # times the rest's bandwidth, which then has 5.7 times its least noise
-NOISE = 1e-9  # times the rest's bandwidth: a cluster so tight is a point mass with rounding noise
+ROUNDING_WIDTH = (
+    1e-9  # times the rest's bandwidth: a cluster so tight is a point mass with rounding noise
+)
 
 
 def tempered(zooms: list[Zoom], normal: Callable[[], Host]) -> tuple[Host, Host]:
@@ -44,7 +46,7 @@ def tempered(zooms: list[Zoom], normal: Callable[[], Host]) -> tuple[Host, Host]
     for zoom, (edge, pole) in zip(zooms, edges, strict=True):
         line, root = zoom.line, zoom.solution.bandwidth * zoom.step
         own, share, resolved = _solve_rest(zoom, edge)
-        noise = (zoom.step < NOISE * rest[line]) & (shown[line] > 0.1)
+        noise = (zoom.step < ROUNDING_WIDTH * rest[line]) & (shown[line] > 0.1)
 
         # The rest is judged at the zoom that shows clearly the most weight outside its spikes.
         better = (share > 1.27 * shown[line]) & ~noise

@@ -16,11 +16,11 @@ from ..masses import evenly_drawn
 from .sketch import cells_of, centroids
 from .surface import Surface
 
-STRIDE = 0.7  # kernel deviations; from far away, a step may also go half of the way
+ASCENT_STRIDE = 0.7  # kernel deviations; from far away, a step may also go half of the way
 SETTLED = 1e-5  # a gain in the log density that is not worth a step, on a sketch
 ROUNDS = 3, 5, 10, 40  # of steps, after each of which ascents that have met go on as one
 MET, APART = 0.4, 1.0  # kernel deviations, for ascents and for starts
-DRAWS, PROBES, MOST_CELLS = 192, 48, 512  # starts of each kind
+DRAWN_STARTS, PROBE_STARTS, CELL_STARTS = 192, 48, 512  # starts of each kind
 HIGH_STARTS = 128  # that climb, if only the highest top is wanted
 START_SIDE = 2.0  # kernel deviations
 MOST_WORK = 2e7  # starts times the cube of the columns
@@ -64,7 +64,7 @@ def ascend(
     heights = logs.copy()
     for _ in range(steps):
         square = np.maximum(np.einsum("jm,jm->m", gradient, step), 1e-300)
-        stretch = np.minimum(stretch, np.maximum(STRIDE / np.sqrt(square), 0.5))
+        stretch = np.minimum(stretch, np.maximum(ASCENT_STRIDE / np.sqrt(square), 0.5))
         going = stretch * square > settled
         going = going if arrived is None else going & ~arrived(z)
         if not going.all():
@@ -128,9 +128,9 @@ def means_of(surface: Surface) -> Host:
 
 def _starts(surface: Surface, effort: int) -> Host:
     """The normals' means, even draws, cells of kernels, and places where a warp is steepest."""
-    form, share = surface.form, min(MOST_WORK / surface.d**3 / (DRAWS + MOST_CELLS), 1)
-    x = evenly_drawn(form, max(int(share * DRAWS), 4))
-    probes, rng = x[:, :: DRAWS // PROBES].copy(), np.random.default_rng(0)
+    form, share = surface.form, min(MOST_WORK / surface.d**3 / (DRAWN_STARTS + CELL_STARTS), 1)
+    x = evenly_drawn(form, max(int(share * DRAWN_STARTS), 4))
+    probes, rng = x[:, :: DRAWN_STARTS // PROBE_STARTS].copy(), np.random.default_rng(0)
     for along, warp in zip(probes, form.warps, strict=True):
         anchors = [place for place in (*warp.centres, *warp.edges) if np.isfinite(place)]
         moved = rng.random(len(along)) < 2 / (surface.d + 1)
@@ -138,7 +138,7 @@ def _starts(surface: Surface, effort: int) -> Host:
     starts = [means_of(surface), surface.warped(np.hstack([x, probes]))]
 
     groups = [part.kernels for part in surface.parts if part.squares is not None]
-    most = max(int(share * effort * MOST_CELLS / max(len(groups), 1)), 4)
+    most = max(int(share * effort * CELL_STARTS / max(len(groups), 1)), 4)
     side = START_SIDE / effort ** (1 / surface.d)
     for kernels in groups:
         centres, weights = centroids(kernels, cells_of(kernels, side, most // 2))

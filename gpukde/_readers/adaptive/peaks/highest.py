@@ -8,7 +8,7 @@ from .ascents import ascend, highest_tops
 from .sketch import Surfaces
 
 SKETCH_ERROR = 0.15  # in the log density, at the top of a lone kernel in three columns
-MARGINS = 2.0, 1.0, 0.5, SKETCH_ERROR
+LOG_MARGINS = 2.0, 1.0, 0.5, SKETCH_ERROR
 FINALISTS = 8  # of each peak, that climb the exact surface
 MOST_STEPS = 200
 
@@ -29,7 +29,7 @@ def finalists(logs: Host, labels: Host) -> Host:
 
 def contenders(surfaces: Surfaces) -> Host:
     """The sketch's tops that may be the highest of all, the likeliest first."""
-    return highest_tops(surfaces.sketch(stray=True), MARGINS)[:, :FINALISTS]
+    return highest_tops(surfaces.sketch(stray=True), LOG_MARGINS)[:, :FINALISTS]
 
 
 def highest_point(surfaces: Surfaces) -> Host:

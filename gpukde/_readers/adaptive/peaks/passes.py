@@ -15,7 +15,9 @@ from .ascents import Tops, ascend, means_of
 from .surface import Surface
 
 NEIGHBOURS = 5
-NODES = (1 - np.cos(np.linspace(0, np.pi, 12))) / 2  # closer at the ends, where a top may be narrow
+WAY_FRACTIONS = (
+    1 - np.cos(np.linspace(0, np.pi, 12))
+) / 2  # closer at the ends, where a top may be narrow
 SAMPLES = 3  # per stretch between nodes
 SIDEWAYS_STEPS, SIDEWAYS_SETTLED = 8, 2e-3
 ZOOMS = 3
@@ -67,11 +69,11 @@ def lowest_on_ridges(
 ) -> tuple[Host, Host]:
     """The lowest point of each way, and its log density. `across` lets its nodes climb sideways."""
     d, each = surface.d, np.arange(start.shape[1])
-    straight = start[..., None] + way[..., None] * NODES
+    straight = start[..., None] + way[..., None] * WAY_FRACTIONS
     points, logs = _lowest(surface, straight)
     if across is not None and d > 1:
         inner = straight[..., 1:-1].reshape(d, -1)
-        planes = across.repeat(len(NODES) - 2, axis=1)
+        planes = across.repeat(len(WAY_FRACTIONS) - 2, axis=1)
         moved = ascend(surface, inner, SIDEWAYS_STEPS, SIDEWAYS_SETTLED, planes)[0]
         straight[..., 1:-1] += surface.wrap(moved - inner).reshape(d, len(each), -1)
         bent = _lowest(surface, straight)

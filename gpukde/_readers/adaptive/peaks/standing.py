@@ -24,7 +24,7 @@ from .surface import Surface
 LEAST_SIGNIFICANCE = 4.0
 # A long chain of normals sags at its joints. On rings and moons that alone scored up to 6, so a
 # shallow pass's variance grows with the number of normals beyond a few.
-FEW_NORMALS, LONG_CHAIN = 3, 8
+FEW_COMPONENTS, LONG_CHAIN = 3, 8
 FINEST_PROMINENCE = 1e-4  # a sketch's tables leave ripples below that
 MASS_DRAWS, LEAST_DRAWS = 1 << 13, 64  # in all, and for each component
 POINTS_AT_ONCE = 1 << 15
@@ -106,7 +106,7 @@ def _significance(surface: Surface, tops: Tops, passes: Passes) -> Standing:
     variances = np.maximum(variances, 0.5 / _rows_beyond(surface, points))
     top = np.append(np.arange(len(tops.logs)), tops.reached)
     speakers = np.split(np.argsort(top), np.bincount(top).cumsum()[:-1])
-    chain = np.clip(means_of(surface).shape[1] - FEW_NORMALS, 0, LONG_CHAIN)
+    chain = np.clip(means_of(surface).shape[1] - FEW_COMPONENTS, 0, LONG_CHAIN)
     lows, below = np.append(passes.logs, -np.inf), np.append(variances[len(top) :], 0)
 
     def significance(top: int, way: int) -> float:
