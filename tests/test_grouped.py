@@ -1,6 +1,9 @@
 """Groups of many rows, which are summarized and binned where they lie."""
 
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -75,3 +78,37 @@ def test_the_summary_is_that_of_the_sorted_rows(d, weights, far):
     found, expected = (load(name).summarize_coded(piece, 5) for name in ("cpu", "numpy"))
     for name, part in found._asdict().items():
         assert_allclose(part, getattr(expected, name), rtol=1e-6 if far else 1e-11, err_msg=name)
+
+
+WORDS, INDEX = LABELS["words"], np.arange(len(X))[::-1] * 2.5
+HELD = {
+    "pandas text": pd.Series(WORDS, INDEX),
+    "pandas categories": pd.Series(WORDS, INDEX, "category"),
+    "pandas nullable": pd.Series(CODES, INDEX, "Int64"),
+    "pandas dates": pd.Series(CODES.astype("M8[D]"), INDEX),
+    "pandas index": pd.Index(WORDS),
+    "pandas frame": pd.DataFrame({"one": WORDS, "other": CODES}, INDEX),
+    "Polars text": pl.Series(WORDS),
+    "Polars categories": pl.Series(WORDS).cast(pl.Categorical),
+    "Polars frame": pl.DataFrame({"one": WORDS, "other": CODES}),
+    "Arrow": pa.chunked_array([WORDS[:1000], WORDS[1000:]]),
+    "list": WORDS.tolist(),
+}
+
+
+@pytest.mark.parametrize("held", HELD)
+def test_labels_as_users_hold_them(held):
+    grid = gpukde.density(X[:, :2], 30, groups=HELD[held], bandwidth=0.4)
+    check(grid, X[:, :2], None, [0.4] * 3)
+
+
+@pytest.mark.parametrize("support", [{"bounds": [(0, 1), None]}, {"period": [1, None]}])
+def test_a_narrow_group_is_not_binned_over_the_range_of_the_others(support, monkeypatch):
+    monkeypatch.setattr(pieces, "PIECE_VALUES", 100_000)
+    rng = np.random.default_rng(0)
+    x, codes = rng.random((300_000, 2)), rng.integers(6, size=300_000)
+    x[codes == 0, 1] *= 1e-7
+    grid = gpukde.density(x, 16, groups=codes, bandwidth="scott", adjust=2, **support)
+    extent = [(axis[0, 0], axis[0, -1]) for axis in grid.axes]
+    alone = gpukde.density(x[codes == 0], 16, extent, bandwidth=grid.bandwidth[0], **support)
+    assert_allclose(grid.values[0], alone.values, rtol=0, atol=2e-3 * alone.values.max())

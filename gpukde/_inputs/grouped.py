@@ -61,8 +61,10 @@ class _Grouped(pieces.PiecedSample):
 
     def shared(self, window: Window) -> Window:
         low, high = window[0].min(axis=0) + 0 * window[0], window[1].max(axis=0) + 0 * window[1]
-        cells = (window[1] - window[0]).prod(axis=1).sum()
-        return (low, high) if (high - low).prod(axis=1).sum() < MOST_GROWTH * cells else window
+        # Per member, since a narrow one may have a bandwidth to match.
+        with np.errstate(all="ignore"):
+            growth = ((high - low) / (window[1] - window[0])).prod(axis=1)
+        return (low, high) if growth.mean() < MOST_GROWTH else window
 
     def _amend(self, change: Callable[[Rows], Rows]) -> None:
         super()._amend(change)
@@ -115,7 +117,7 @@ def grouped_in_pieces(
     if (span := _span_of_integers(groups)) is not None:
         keys = np.asarray(groups)
     else:
-        keys, named = _encoded(getattr(groups, "iloc", groups), rows.weights, nan_policy)
+        keys, named = _encoded(groups, rows.weights, nan_policy)
         span = range(-1, len(named))
     whole = Sample(rows._replace(columns=(*rows.columns, keys)), backend)
     source, cut = pieces.InMemory(whole, None), partial(pieces.cut, 1)
@@ -162,8 +164,9 @@ def _encoded(groups: Any, weights: Array | None, nan_policy: str) -> tuple[Host,
     parts = [slice(start, start + size) for start in range(0, len(groups), size)]
     codes, seen, census = np.empty(len(groups), np.int8), [], None
     for some in in_steps(parts):
-        distinct, own = encode(groups[some])
-        found = Census.of(groups[some], distinct, own, None if weights is None else weights[some])
+        part = getattr(groups, "iloc", groups)[some]
+        distinct, own = encode(part)
+        found = Census.of(part, distinct, own, None if weights is None else weights[some])
         census = found if census is None else census.merge(found)
         codes = codes.astype(np.min_scalar_type(-len(census.labels) - 1), copy=False)
         codes[some] = own
