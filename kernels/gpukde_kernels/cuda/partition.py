@@ -39,7 +39,7 @@ from .tally import Counters, count
 from .tasks import cut, turns
 from .tiling import LEAST_ROWS, MOST_NODES, MOST_SORTED_AXES, Tiling
 
-SCRATCH_BYTES = 1 << 29  # for the copies
+SCRATCH_BYTES = 1 << 28  # for the copies
 BATCH = 8  # rows that a thread has in flight, or half as many where they take more registers
 TASK = 5  # entries: member, first row, last row, its first tile's count, and the step to the next
 
